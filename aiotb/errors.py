@@ -1,0 +1,24 @@
+"""What aiotb raises and warns."""
+
+
+class Error(Exception):
+    """The base of aiotb's own exceptions."""
+
+
+class ClosedError(Error):
+    """The logger was closed before the call. Nothing of the call was accepted."""
+
+
+class FullError(Error):
+    """A call that may not wait found no room. Nothing of the call was accepted."""
+
+
+class WriteError(Error, OSError):
+    """Storage failed or did not answer. `__cause__` is the failure."""
+
+    unwritten: int = 0
+    """How many accepted points were not in storage when this was raised."""
+
+
+class DamageWarning(UserWarning):
+    """Part of a file could not be read. The rest was."""

@@ -1,0 +1,1 @@
+"""Bytes only: framing, schema and codecs. Nothing here touches a file, a clock or a loop."""

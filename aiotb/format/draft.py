@@ -1,0 +1,15 @@
+"""A record whose inputs are taken but which is not yet encoded."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from aiotb.format.schema import Message
+
+
+class Draft(NamedTuple):
+    """Checking and copying happen at the call; `encode` runs later, on the writer's thread."""
+
+    size: int
+    """The bytes it holds meanwhile, which count against the channel's room."""
+    encode: Callable[[str], Message]
+    """Makes the `Event` for a tag. The writer fills in the step and the wall time."""
