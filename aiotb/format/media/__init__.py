@@ -1,0 +1,31 @@
+"""Every kind of record other than scalars.
+
+An encoder checks and copies its inputs at the call, and returns a `Draft` that does the heavy work
+later. That may be at interpreter exit, so whatever a draft needs is imported at the call.
+"""
+
+from aiotb.format.media.figures import figure
+from aiotb.format.media.graphs import graph
+from aiotb.format.media.histograms import Histogram, decode_histogram, histogram
+from aiotb.format.media.images import decode_images, image
+from aiotb.format.media.nodes import Node
+from aiotb.format.media.pr_curves import pr_curve
+from aiotb.format.media.sounds import audio
+from aiotb.format.media.texts import decode_text, text
+from aiotb.format.media.videos import video
+
+__all__ = [
+    "Histogram",
+    "Node",
+    "audio",
+    "decode_histogram",
+    "decode_images",
+    "decode_text",
+    "figure",
+    "graph",
+    "histogram",
+    "image",
+    "pr_curve",
+    "text",
+    "video",
+]

@@ -1,0 +1,123 @@
+"""Distributions of values, for the histogram and distribution dashboards."""
+
+import math
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from aiotb.format.draft import Draft
+from aiotb.format.media.arrays import Array, take, whole_number
+from aiotb.format.media.buckets import compact_buckets
+from aiotb.format.media.tensors import decode_floats, event_of
+from aiotb.format.schema import Message, Summary
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """A stored distribution: `counts[i]` values lie between `edges[i]` and `edges[i + 1]`.
+
+    TensorFlow 2 stores buckets alone, so in its histograms `sum` and `sum_squares` are NaN, and
+    `min` and `max` are the outer edges.
+    """
+
+    edges: Array
+    counts: Array
+    min: float
+    max: float
+    count: float
+    sum: float
+    sum_squares: float
+
+
+def histogram(
+    values: Any,
+    *,
+    bins: Any = "tensorflow",
+    max_bins: int | None = None,
+    bucketing: Callable[[Array, Any, int | None], tuple[Array, Array]] = compact_buckets,
+) -> Draft:
+    """The distribution of an array of any shape. NaN and infinities are left out, with a warning.
+
+    By default each bucket is a tenth wider than its neighbour towards zero, and a value counts
+    under the first edge at or above it. Any other `bins` means what it does to `numpy.histogram`.
+    """
+    array = take(values, "a histogram's values").ravel()
+    if not array.size:
+        raise ValueError("a histogram needs at least one value")
+    rule = _take_bins(bins)
+    limit = None if max_bins is None else whole_number(max_bins, "max_bins", least=1)
+    finite = np.isfinite(array)
+    if not finite.all():
+        warnings.warn("NaN and infinities are left out of a histogram", RuntimeWarning, 2)
+        array = array[finite]
+
+    def encode(tag: str) -> Message:
+        if not array.size:
+            return event_of(Summary.Value(tag=tag, histo={}))
+        doubles = array.astype(np.float64, copy=False)
+        with np.errstate(all="ignore"):  # the squares of huge values overflow
+            limits, counts = bucketing(doubles, rule, limit)
+            total, squares = doubles.sum(), np.square(doubles).sum()
+        statistics = (doubles.min(), doubles.max(), doubles.size, total, squares)
+        return _event(tag, statistics, limits, counts)
+
+    return Draft(array.nbytes, encode)
+
+
+def counted_histogram(statistics: tuple[Any, ...], limits: Any, counts: Any) -> Draft:
+    """Buckets that the caller counted. `statistics` are min, max, count, sum and sum of squares."""
+    numbers = [take(number, "a histogram's statistic") for number in statistics]
+    if any(number.size != 1 for number in numbers):
+        raise ValueError("min, max, num, sum and sum_squares must each be one number")
+    limits, counts = take(limits, "bucket_limits"), take(counts, "bucket_counts")
+    if limits.ndim != 1 or limits.shape != counts.shape:
+        raise ValueError(
+            "bucket_limits and bucket_counts must be flat and equally long, "
+            f"not of shapes {limits.shape} and {counts.shape}"
+        )
+    taken = tuple(number.item() for number in numbers)
+    return Draft(limits.nbytes + counts.nbytes, lambda tag: _event(tag, taken, limits, counts))
+
+
+def decode_histogram(value: Message) -> Histogram:
+    """The histogram in a `Summary.Value`, in the classic form or in TensorFlow 2's."""
+    if value.HasField("histo"):
+        stored = value.histo
+        limits = np.array(stored.bucket_limit, np.float64)
+        limits[limits >= sys.float_info.max] = stored.max  # TensorFlow 1's mark of an open end
+        edges = np.append(limits.min(initial=stored.min), limits)
+        counts = np.array(stored.bucket, np.float64)
+        return Histogram(
+            edges, counts, stored.min, stored.max, stored.num, stored.sum, stored.sum_squares
+        )
+    if [dim.size for dim in value.tensor.tensor_shape.dim][1:] != [3]:
+        raise ValueError(f"the record tagged {value.tag!r} holds no histogram")
+    lefts, rights, counts = decode_floats(value.tensor).reshape(-1, 3).T
+    edges = np.append(lefts[:1] if counts.size else 0.0, rights)
+    lowest, highest, count = float(edges[0]), float(edges[-1]), float(counts.sum())
+    return Histogram(edges, counts, lowest, highest, count, math.nan, math.nan)
+
+
+def _take_bins(bins: Any) -> Any:
+    """`bins` as `numpy.histogram` takes it, or None for the standard edges."""
+    if isinstance(bins, str):
+        if bins == "tensorflow":
+            return None
+    elif (bins := take(bins, "bins")).ndim == 0:
+        bins = whole_number(bins.item(), "bins", least=1)
+    elif bins.size < 2 or not np.isfinite(bins).all():
+        raise ValueError(f"bins must be at least two finite edges, not {bins}")
+    np.histogram_bin_edges([0.0, 1.0, 3.0], bins)  # rejects the rest, and loads what it needs
+    return bins
+
+
+def _event(tag: str, statistics: tuple[Any, ...], limits: Array, counts: Array) -> Message:
+    names = ("min", "max", "num", "sum", "sum_squares")
+    fields: dict[str, Any] = dict(zip(names, map(float, statistics), strict=True))
+    fields["bucket_limit"] = limits.astype(np.float64).tolist()
+    fields["bucket"] = counts.astype(np.float64).tolist()
+    return event_of(Summary.Value(tag=tag, histo=fields))

@@ -1,0 +1,96 @@
+"""`Tensor` messages, and the summaries that carry one to a TensorBoard plugin."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from aiotb.format.draft import Draft
+from aiotb.format.media.arrays import Array, take
+from aiotb.format.schema import Event, Message, Summary
+
+DTYPE_CODES = {
+    "float32": 1,
+    "float64": 2,
+    "int32": 3,
+    "uint8": 4,
+    "int16": 5,
+    "int8": 6,
+    "string": 7,
+    "complex64": 8,
+    "int64": 9,
+    "bool": 10,
+    "bfloat16": 14,
+    "uint16": 17,
+    "complex128": 18,
+    "float16": 19,
+    "uint32": 22,
+    "uint64": 23,
+}
+_LARGEST_TENSOR = 2**31 - 2**20  # protobuf's limit on a message, less room for the rest of it
+
+
+def tensor(values: Any) -> Draft:
+    """An array of any shape, stored as it is. No dashboard draws it."""
+    array = take(values, "a tensor", allow_complex=True)
+    if array.dtype.name not in DTYPE_CODES:
+        raise TypeError(f"an event file has no type for a tensor of {array.dtype}")
+    if array.nbytes > _LARGEST_TENSOR:
+        raise ValueError(f"a tensor of {array.nbytes} bytes exceeds a record's limit of 2 GiB")
+    return Draft(array.nbytes, lambda tag: event_of(plugin_value(tag, "tensor", numbers(array))))
+
+
+def event_of(*values: Message) -> Message:
+    """The `Event` whose summary holds these values."""
+    return Event(summary={"value": values})
+
+
+def plugin_value(
+    tag: str, plugin: str, payload: dict[str, Any] | None, content: Message = None
+) -> Message:
+    """A `Summary.Value` for `plugin`, with `payload` as its tensor and `content` as metadata."""
+    serialized = b"" if content is None else content.SerializeToString()
+    metadata = {"plugin_data": {"plugin_name": plugin, "content": serialized}}
+    return Summary.Value(tag=tag, tensor=payload, metadata=metadata)
+
+
+def shape_of(sizes: Iterable[int]) -> dict[str, Any]:
+    """The fields of a `TensorShape`."""
+    return {"dim": [{"size": size} for size in sizes]}
+
+
+def numbers(array: Array) -> dict[str, Any]:
+    """The fields of a numeric `Tensor`."""
+    return {
+        "dtype": DTYPE_CODES[array.dtype.name],
+        "tensor_shape": shape_of(array.shape),
+        "tensor_content": array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes(),
+    }
+
+
+def string(content: bytes, shape: Iterable[int] = ()) -> dict[str, Any]:
+    """The fields of a `Tensor` of one string."""
+    return {
+        "dtype": DTYPE_CODES["string"],
+        "tensor_shape": shape_of(shape),
+        "string_val": [content],
+    }
+
+
+def decode_floats(message: Message) -> Array:
+    """The values of a float32 or float64 `Tensor`, flat, in either of their two encodings."""
+    if message.dtype == DTYPE_CODES["float32"]:
+        dtype, listed = "<f4", message.float_val
+    elif message.dtype == DTYPE_CODES["float64"]:
+        dtype, listed = "<f8", message.double_val
+    else:
+        raise ValueError(f"expected a tensor of floats, found type {message.dtype}")
+    packed = message.tensor_content
+    return np.array(np.frombuffer(packed, dtype) if packed else listed, np.float64)
+
+
+def decode_strings(value: Message, kind: str) -> list[bytes]:
+    """The strings of a value's tensor, flat. `kind` names what the caller expects them to be."""
+    if value.tensor.dtype != DTYPE_CODES["string"]:
+        raise ValueError(f"the record tagged {value.tag!r} holds no {kind}")
+    return list(value.tensor.string_val)
