@@ -27,7 +27,8 @@ def take_pixels(values: Any, what: str, dataformats: str, order: str) -> Array:
         raise ValueError(f"{what} of shape {array.shape} does not fit dataformats={dataformats!r}")
     arranged = array.reshape(array.shape + (1,) * len(absent))
     arranged = arranged.transpose([(axes + absent).index(axis) for axis in order])
-    if (channels := arranged.shape[order.index("C")]) > 4:
+    channels: int = arranged.shape[order.index("C")]
+    if channels > 4:
         raise ValueError(
             f"{what} of shape {array.shape} has {channels} channels by "
             f"dataformats={dataformats!r}; at most 4 are possible"

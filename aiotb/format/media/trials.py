@@ -1,0 +1,65 @@
+"""One finished trial of a search, for the hparams dashboard."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from aiotb.format.draft import Draft
+from aiotb.format.media.arrays import take
+from aiotb.format.media.tensors import event_of, plugin_value
+from aiotb.format.schema import message_class
+
+_PluginData = message_class("HParamsPluginData")
+_COLUMN_TYPES = {"string_value": 1, "bool_value": 2, "number_value": 3}
+_SUCCESS = 1
+
+
+def trial(
+    hparams: Mapping[str, Any], metrics: Iterable[str], domains: Mapping[str, Iterable[Any]]
+) -> list[Draft]:
+    """The table's columns, the trial's values and its end. A value of None is left out.
+
+    `domains` lists the values that a hyperparameter can take.
+    """
+    if strangers := domains.keys() - hparams.keys():
+        raise TypeError(f"domains are given for unknown hyperparameters: {sorted(strangers)}")
+    values = {name: _value(name, value) for name, value in hparams.items() if value is not None}
+    columns = {
+        "hparam_infos": [_column(name, value, domains.get(name)) for name, value in values.items()],
+        "metric_infos": [{"name": {"tag": tag}} for tag in metrics],
+    }
+    return [
+        _draft("experiment", columns),
+        _draft("session_start_info", {"hparams": values}),
+        _draft("session_end_info", {"status": _SUCCESS}),
+    ]
+
+
+def _value(name: str, value: Any) -> dict[str, Any]:
+    """The one field of an `HParamValue`."""
+    if isinstance(value, str):
+        return {"string_value": value}
+    try:
+        number = value if isinstance(value, int) else take(value, name).item()
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"hyperparameter {name!r} must be one number, a str or a bool, not {value!r}"
+        ) from None
+    return {"bool_value": number} if isinstance(number, bool) else {"number_value": float(number)}
+
+
+def _column(name: str, value: dict[str, Any], domain: Iterable[Any] | None) -> dict[str, Any]:
+    (field,) = value
+    column = {"name": name, "type": _COLUMN_TYPES[field]}
+    if domain is None:
+        return column
+    choices = [_value(name, choice) for choice in domain]
+    if isinstance(domain, str) or any(field not in choice for choice in choices):
+        raise TypeError(f"the domain of {name!r} must list values of its own type, not {domain!r}")
+    return column | {"domain_discrete": {"values": choices}}
+
+
+def _draft(part: str, fields: dict[str, Any]) -> Draft:
+    event = event_of(
+        plugin_value(f"_hparams_/{part}", "hparams", None, _PluginData(**{part: fields}))
+    )
+    return Draft(event.ByteSize(), lambda _tag: event)
