@@ -88,7 +88,8 @@ def decode_histogram(value: Message) -> Histogram:
     if value.HasField("histo"):
         stored = value.histo
         limits = np.array(stored.bucket_limit, np.float64)
-        limits[limits >= sys.float_info.max] = stored.max  # TensorFlow 1's mark of an open end
+        is_open = limits >= sys.float_info.max  # TensorFlow 1's last bucket has no end
+        limits[is_open] = limits[~is_open].max(initial=stored.max)
         edges = np.append(limits.min(initial=stored.min), limits)
         counts = np.array(stored.bucket, np.float64)
         return Histogram(
