@@ -51,6 +51,8 @@ def _check_edges(nodes: list[Node]) -> None:
         raise ValueError("a graph needs at least one node")
     names = Counter(node.name for node in nodes)
     for node in nodes:
+        if not isinstance(node.name, str) or not node.name:
+            raise TypeError(f"a node's name must be a non-empty str, not {node.name!r}")
         if names[node.name] > 1:
             raise ValueError(f"{names[node.name]} nodes are named {node.name!r}")
         if isinstance(node.inputs, str):
@@ -72,7 +74,13 @@ def _fields(node: Node) -> dict[str, Any]:
         shape = shape_of(-1 if size is None else size for size in node.shape)
         attributes["shape"] = {"shape": shape}
         attributes["_output_shapes"] = {"list": {"shape": [shape]}}  # labels the edges
-    return {"name": node.name, "op": node.op, "input": node.inputs, "attr": attributes}
+    inputs = [_rooted(source) for source in node.inputs]
+    return {"name": _rooted(node.name), "op": node.op, "input": inputs, "attr": attributes}
+
+
+def _rooted(name: str) -> str:
+    """TensorBoard draws nothing if a name starts with a slash, as ONNX exporters' names do."""
+    return f"model{name}" if name.startswith("/") else name
 
 
 def _dtype_name(dtype: Any) -> str:
