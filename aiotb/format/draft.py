@@ -1,9 +1,7 @@
 """A record whose inputs are taken but which is not yet encoded."""
 
 from collections.abc import Callable
-from typing import NamedTuple
-
-from aiotb.format.schema import Message
+from typing import Any, NamedTuple
 
 
 class Draft(NamedTuple):
@@ -11,5 +9,5 @@ class Draft(NamedTuple):
 
     size: int
     """The bytes it holds meanwhile, which count against the channel's room."""
-    encode: Callable[[str], Message]
+    encode: Callable[[str], Any]
     """Makes the `Event` for a tag. The writer fills in the step and the wall time."""

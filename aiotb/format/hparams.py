@@ -1,0 +1,75 @@
+"""Hyperparameters: typed JSON for `read`, and a flat table for TensorBoard's HParams tab."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from aiotb.format.events import note, record
+from aiotb.format.schema import Event, Message, message_class
+
+_PluginData = message_class("HParamsPluginData")
+
+
+def records(wall_time: float, hparams: Mapping[str, Any]) -> bytes:
+    table = {name: _cell(value) for name, value in flattened(hparams)}
+    content = _PluginData(session_start_info={"hparams": table, "start_time_secs": wall_time})
+    plugin = {"plugin_name": "hparams", "content": content.SerializeToString()}
+    value = {"tag": "_hparams_/session_start_info", "metadata": {"plugin_data": plugin}}
+    shown = record(Event(wall_time=wall_time, summary={"value": [value]}))
+    return shown + note(wall_time, hparams=json.dumps(_tagged(hparams)))
+
+
+def from_note(text: str) -> dict[str, Any]:
+    return dict(_untagged(json.loads(text)))
+
+
+def from_plugin(content: bytes) -> dict[str, Any]:
+    """What another producer stored for the HParams tab."""
+    table = _PluginData.FromString(content).session_start_info.hparams
+    return {name: _content_of(table[name]) for name in sorted(table)}
+
+
+def flattened(hparams: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in hparams.items():
+        if isinstance(value, Mapping) and value:
+            yield from flattened(value, f"{prefix}{name}/")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _cell(value: Any) -> dict[str, Any]:
+    if isinstance(value, bool):
+        return {"bool_value": value}
+    if isinstance(value, int | float) and abs(value) <= (2**53 if type(value) is int else 1e308):
+        return {"number_value": value}
+    return {"string_value": str(value).encode(errors="backslashreplace").decode()}
+
+
+def _content_of(cell: Message) -> Any:
+    field = cell.WhichOneof("kind")
+    return field and getattr(cell, field)
+
+
+def _tagged(value: Any) -> Any:
+    """Every JSON object is a tag, so that no user's mapping can be mistaken for one."""
+    if isinstance(value, Mapping):
+        return {"map": [[name, _tagged(item)] for name, item in value.items()]}
+    if isinstance(value, tuple):
+        return {"tuple": [_tagged(item) for item in value]}
+    if isinstance(value, list):
+        return [_tagged(item) for item in value]
+    return {"path": str(value)} if isinstance(value, Path) else value
+
+
+def _untagged(value: Any) -> Any:
+    match value:
+        case {"map": pairs}:
+            return {name: _untagged(item) for name, item in pairs}
+        case {"tuple": items}:
+            return tuple(map(_untagged, items))
+        case {"path": text}:
+            return Path(text)
+        case list():
+            return [_untagged(item) for item in value]
+    return value

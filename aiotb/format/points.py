@@ -1,0 +1,111 @@
+"""The vocabulary of scalar data: keys, definitions, and points in rows and in columns."""
+
+import struct
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Kind: TypeAlias = Literal["scalar", "histogram", "text", "image", "other"]
+Reduction: TypeAlias = Literal["mean", "min", "max", "sum", "count"]
+
+LOWEST_STEP, HIGHEST_STEP = -(2**63), 2**63 - 1
+NO_EPOCH = -1
+
+# One accepted point. A call packs it, and the writer views a batch of them as an array.
+SLOT = np.dtype(
+    [
+        ("route", "i4"),
+        ("parcel", "i4"),  # non-zero where an object travels beside the slot
+        ("step", "i8"),
+        ("value", "f8"),
+        ("wall_time", "f8"),
+        ("count", "i8"),
+    ]
+)
+pack_slot = struct.Struct("iiqddq").pack
+
+
+class Key(NamedTuple):
+    """What a curve is filed under."""
+
+    name: str
+    split: str | None = None
+
+    def __str__(self) -> str:
+        return repr(self.name) + ("" if self.split is None else f" (split {self.split!r})")
+
+
+class Definition(NamedTuple):
+    """What `define` said about a name."""
+
+    name: str
+    reduce: tuple[Reduction, ...] = ()
+    lag: int = 0
+    unit: str | None = None
+    description: str | None = None
+    higher_is_better: bool | None = None
+
+    def _reduced_names(self) -> dict[str, Reduction]:
+        """The name under which each reduction is shown."""
+        return {
+            f"{self.name}/{reduction}" if position else self.name: reduction
+            for position, reduction in enumerate(self.reduce)
+        }
+
+
+class Role(IntEnum):
+    """Who a point is for. `schema.proto` describes each."""
+
+    SHOWN = 0
+    LATE = 1
+    PART = 2
+    DISPLAY = 3
+
+    @property
+    def hidden(self) -> bool:
+        return self in (Role.LATE, Role.PART)
+
+
+class Points(NamedTuple):
+    """Stored points, as columns of one length. For other kinds than scalars, values are NaN."""
+
+    steps: Array
+    values: Array
+    wall_times: Array
+    counts: Array
+    roles: Array
+    offsets: Array  # of each point's record in its file
+
+    @property
+    def size(self) -> int:
+        return len(self.steps)
+
+    @staticmethod
+    def blank(size: int = 0) -> "Points":
+        return Points(*(np.zeros(size, dtype) for dtype in ("i8", "f8", "f8", "i8", "u1", "i8")))
+
+    @staticmethod
+    def joined(parts: Sequence["Points"]) -> "Points":
+        if len(parts) == 1:
+            return parts[0]
+        return Points(*map(np.concatenate, zip(Points.blank(), *parts, strict=True)))
+
+    def take(self, selection: Array | slice) -> "Points":
+        return Points(*(column[selection] for column in self))
+
+
+def run_starts(*columns: Array) -> Array:
+    """The positions at which a run of equal rows begins."""
+    changed = np.ones(len(columns[0]), bool)
+    changed[1:] = columns[0][1:] != columns[0][:-1]
+    for column in columns[1:]:
+        changed[1:] |= column[1:] != column[:-1]
+    return changed.nonzero()[0]
+
+
+def is_ascending(column: Array) -> bool:
+    return not (column[1:] < column[:-1]).any()

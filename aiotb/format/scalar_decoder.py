@@ -1,0 +1,147 @@
+"""Records to scalars, a whole block at a time.
+
+Three shapes are recognised: our two, and the one that torch and tensorboardX write. Protobuf
+parses each distinct head once; every other record is left to protobuf entirely.
+"""
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from aiotb.format.framing import Block, windows
+from aiotb.format.points import Array, Points, run_starts
+from aiotb.format.scalar_encoder import LONG, SHORT, Tail
+from aiotb.format.schema import Event
+
+UNRECOGNISED = -1
+
+_WALL_TIME_KEY, _STEP_KEY, _SIMPLE_VALUE_KEY = 0x09, 0x10, 0x15
+_LONGEST_HEAD = 1 << 14
+_SMALLEST_RECORD = 18  # a wall time, and a summary of one untagged value
+
+
+class _Fields(NamedTuple):
+    """Records that fit a shape, provided that their heads prove to be a scalar's."""
+
+    rows: Array
+    head_starts: Array
+    head_ends: Array
+    steps: Array
+    values: Array
+    wall_times: Array
+    counts: Array
+
+
+class ScalarDecoder:
+    def __init__(self) -> None:
+        self._heads = _Heads()
+        self.tags = self._heads.tags
+
+    def decode(self, block: Block) -> tuple[Array, Points]:
+        """For each record, its index into `tags` or UNRECOGNISED, and its point."""
+        labels = np.full(len(block.starts), UNRECOGNISED)
+        points = Points.blank(len(labels))._replace(offsets=block.record_offsets())
+        sizes = block.ends - block.starts
+        for tail in (SHORT, None, LONG):
+            smallest = tail.payload_size + 5 if tail else _SMALLEST_RECORD
+            left = (labels == UNRECOGNISED) & (sizes >= smallest) & (sizes <= _LONGEST_HEAD)
+            if not len(rows := left.nonzero()[0]):
+                continue
+            fields = _ours(block, rows, tail) if tail else _classic(block, rows)
+            if not len(fields.rows):
+                continue
+            where = slice(None) if len(fields.rows) == len(labels) else fields.rows
+            labels[where] = self._identify(block.data, fields.head_starts, fields.head_ends)
+            for name in ("steps", "values", "wall_times", "counts"):
+                getattr(points, name)[where] = getattr(fields, name)
+        roles = np.array([*self._heads.roles, 0], np.uint8)
+        tags = np.array([*self._heads.tag_indices, UNRECOGNISED])
+        return tags[labels], points._replace(roles=roles[labels])
+
+    def _identify(self, data: bytes, starts: Array, ends: Array) -> Array:
+        labels, sizes = np.empty(len(starts), np.int64), ends - starts
+        distinct = np.bincount(sizes).nonzero()[0].tolist()
+        for size in distinct:
+            chosen = slice(None) if len(distinct) == 1 else (sizes == size).nonzero()[0]
+            heads = windows(data, f"S{size}")[starts[chosen]]  # a head never ends in a zero byte
+            firsts = run_starts(heads)
+            known = np.fromiter(map(self._heads.__getitem__, heads[firsts].tolist()), np.int64)
+            labels[chosen] = known.repeat(np.diff(firsts, append=len(heads)))
+        return labels
+
+
+class _Heads(dict[bytes, int]):
+    """Numbers each head that is the start of an event with one scalar and nothing else."""
+
+    def __init__(self) -> None:
+        self.tags: list[str] = []
+        self.tag_indices: list[int] = []
+        self.roles: list[int] = []
+        self._index_of: dict[str, int] = {}
+
+    def __missing__(self, head: bytes) -> int:
+        # Two probes prove that the four bytes after the head are the value.
+        for probe in (1.0, 2.0):
+            try:
+                event = Event.FromString(head + struct.pack("<f", probe))
+            except DecodeError:
+                return UNRECOGNISED
+            fields = {field.name for field, _ in event.ListFields()} - {"role"}
+            values = [*event.summary.value, *event.hidden_summary.value]
+            if len(fields) != 1 or [value.simple_value for value in values] != [probe]:
+                return UNRECOGNISED
+        if not 0 <= event.role <= 0xFF:
+            return UNRECOGNISED
+        tag = values[0].tag
+        if tag not in self._index_of:
+            self._index_of[tag] = len(self.tags)
+            self.tags.append(tag)
+        self[head] = len(self.roles)
+        self.tag_indices.append(self._index_of[tag])
+        self.roles.append(event.role)
+        return self[head]
+
+
+def _ours(block: Block, rows: Array, tail: Tail) -> _Fields:
+    head_ends = block.ends[rows] - tail.payload_size
+    tails = windows(block.data, f"V{tail.dtype.itemsize}")[head_ends].view(tail.dtype)
+    septets = np.ascontiguousarray(tails["step"].T)
+    fits = (septets & 0x80 == tail.continuations).all(axis=0)
+    fits &= np.frombuffer(block.data, np.uint8)[head_ends - 1] == _SIMPLE_VALUE_KEY
+    for name, mark in tail.marks.items():
+        fits &= tails[name] == mark
+    steps = np.bitwise_or.reduce((septets & 0x7F).astype(np.uint64) << tail.step_shifts)
+    counts = tails["count"] if tail.counted else np.ones(len(rows), np.int64)
+    columns = steps.view(np.int64), tails["value"], tails["wall_time"], counts
+    return _only(fits, _Fields(rows, block.starts[rows], head_ends, *columns))
+
+
+def _classic(block: Block, rows: Array) -> _Fields:
+    """Wall time, then the step unless it is zero, then a head and its float32."""
+    data = np.frombuffer(block.data, np.uint8)
+    starts, head_ends = block.starts[rows], block.ends[rows] - 4
+    unfinished = data[starts + 9] == _STEP_KEY
+    head_starts = starts + 9 + unfinished
+    steps = np.zeros(len(rows), np.uint64)
+    for shift in range(0, 70, 7):
+        if not unfinished.any():
+            break
+        septets = data[head_starts]
+        steps |= (septets & 0x7F).astype(np.uint64) * unfinished << np.uint64(shift)
+        head_starts += unfinished
+        unfinished &= septets >= 0x80
+    fits = (data[starts] == _WALL_TIME_KEY) & (data[head_ends - 1] == _SIMPLE_VALUE_KEY)
+    fits &= ~unfinished & (head_starts < head_ends)
+    with np.errstate(invalid="ignore"):  # widening a signalling NaN
+        values = windows(data, "<f4")[head_ends].astype(np.float64)
+    columns = steps.view(np.int64), values, windows(data, "<f8")[starts + 1], np.ones_like(rows)
+    return _only(fits, _Fields(rows, head_starts, head_ends, *columns))
+
+
+def _only(fits: Array, fields: _Fields) -> _Fields:
+    if fits.all():
+        return fields
+    chosen = fits.nonzero()[0]
+    return _Fields(*(column[chosen] for column in fields))
