@@ -1,0 +1,1 @@
+"""Reading runs back: files, restarts, series and queries."""

@@ -1,0 +1,179 @@
+"""One pass over one event file."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from aiotb.errors import Error
+from aiotb.format import events, hparams
+from aiotb.format.framing import Block, Scanner
+from aiotb.format.points import (
+    NO_EPOCH,
+    Array,
+    Definition,
+    Key,
+    Kind,
+    Points,
+    is_ascending,
+    run_starts,
+)
+from aiotb.format.scalar_decoder import UNRECOGNISED, ScalarDecoder
+from aiotb.format.schema import FORMAT_VERSION, Event, Message
+from aiotb.storage import Store
+
+Label: TypeAlias = tuple[str, Kind]  # a tag, and the kind of its values
+Keep: TypeAlias = Callable[[Label], bool]
+
+_Row: TypeAlias = tuple[int, float, float, int, int, int]  # one point, in the order of `Points`
+
+
+class Declared(NamedTuple):
+    key: Key
+    source: Key  # whose points it shows: the key itself, unless it is a further reduction
+
+
+class Extent(NamedTuple):
+    size: int
+    kept: int | None = None
+
+
+class Supersession(NamedTuple):
+    """The note of that name in `schema.proto`."""
+
+    extents: dict[str, Extent]
+    cuts: dict[Key, int]
+    offset: int = 0
+
+
+class Contents:
+    """What a file holds. Points are handed out as they are found; all else is gathered here."""
+
+    def __init__(self, store: Store, path: str, offset: int = 0) -> None:
+        self.header: Message = None
+        self.opened: float | None = None  # when the file's attempt began
+        self.labels: dict[Label, None] = {}  # in order of appearance
+        self.declared: dict[str, Declared] = {}
+        self.definitions: dict[str, Definition] = {}
+        self.supersessions: list[Supersession] = []
+        self.purges: list[tuple[int, int]] = []  # the offset and step of each START
+        self.index: tuple[int, dict[str, int]] | None = None  # the last, with its offset
+        self.hparams: dict[str, Any] | None = None
+        self._name = store.describe(path)
+        self._scanner = Scanner(partial(store.read, path), offset)
+        self._decoder = ScalarDecoder()
+        self._plugins: dict[str, str] = {}
+        self._epoch_marks: dict[str | None, list[tuple[int, int]]] = defaultdict(list)
+        self.damage = self._scanner.damage
+
+    def scan(self, size: int, keep: Keep) -> Iterator[dict[Label, Points]]:
+        """The points of each further block, up to `size`, under the labels that `keep` wants."""
+        for block in self._scanner.blocks(size):
+            tags, points = self._decoder.decode(block)
+            if self.opened is None and tags[0] != UNRECOGNISED:
+                self.opened = float(points.wall_times[0])
+            rows = self._parse(block, (tags == UNRECOGNISED).nonzero()[0], keep)
+            found = self._by_label(tags, points, keep)
+            for label, listed in rows.items():
+                columns = zip(zip(*listed, strict=True), Points.blank(), strict=True)
+                parsed = Points(*(np.array(column, like.dtype) for column, like in columns))
+                if label in found:
+                    parsed = Points.joined([found[label], parsed])
+                    parsed = parsed.take(parsed.offsets.argsort(kind="stable"))
+                found[label] = parsed
+            yield found
+
+    def epochs(self, split: str | None, offsets: Array) -> Array:
+        marks = sorted(mark for scope in {None, split} for mark in self._epoch_marks[scope])
+        if not marks:
+            return np.full(len(offsets), NO_EPOCH)
+        starts, epochs = np.array([(-1, NO_EPOCH), *marks]).T
+        return epochs.take(starts.searchsorted(offsets) - 1)
+
+    def _by_label(self, tags: Array, points: Points, keep: Keep) -> dict[Label, Points]:
+        labels: list[Label] = [(tag, "scalar") for tag in self._decoder.tags]
+        self.labels.update(dict.fromkeys(labels))
+        chosen = np.array([*map(keep, labels), False])[tags].nonzero()[0]
+        if not len(chosen):
+            return {}
+        tags = tags[chosen].astype(np.min_scalar_type(len(labels)))  # narrow keys sort by radix
+        if not is_ascending(tags):
+            order = tags.argsort(kind="stable")
+            tags, chosen = tags[order], chosen[order]
+        if len(chosen) < points.size or not is_ascending(chosen):
+            points = points.take(chosen)
+        starts = run_starts(tags).tolist()
+        stops = [*starts[1:], len(tags)]
+        return {
+            labels[tags[a]]: points.take(slice(a, b)) for a, b in zip(starts, stops, strict=True)
+        }
+
+    def _parse(self, block: Block, records: Array, keep: Keep) -> dict[Label, list[_Row]]:
+        rows = defaultdict(list)
+        places = (column[records].tolist() for column in (block.starts, block.ends))
+        for offset, start, end in zip(
+            block.record_offsets()[records].tolist(), *places, strict=True
+        ):
+            try:
+                event = Event.FromString(block.data[start:end])
+                self._take_note(event, offset)
+                for label, row in self._points_of(event, offset):
+                    self.labels[label] = None
+                    if keep(label):
+                        rows[label].append(row)
+            except (DecodeError, ValueError, TypeError, RecursionError):
+                self.damage[offset] = "a record is not an event"
+        return rows
+
+    def _points_of(self, event: Message, offset: int) -> Iterator[tuple[Label, _Row]]:
+        count = event.count if event.HasField("count") else 1
+        for value in events.values_of(event):
+            about = value.metadata.plugin_data
+            plugin = self._plugins.setdefault(value.tag, about.plugin_name)
+            if plugin == "hparams" and self.hparams is None:
+                self.hparams = hparams.from_plugin(about.content) or None
+            kind = events.kind_of(value, plugin)
+            number = events.number_of(value) if kind == "scalar" else math.nan
+            if kind is not None and number is not None:
+                number = event.exact_value if event.HasField("exact_value") else number
+                row = event.step, number, event.wall_time, count, event.role & 0xFF, offset
+                yield (value.tag, kind), row
+
+    def _take_note(self, event: Message, offset: int) -> None:
+        if self.opened is None:
+            self.opened = event.wall_time
+        if event.session_log.status == events.START:
+            self.purges.append((offset, event.step))
+        note = event.note
+        match note.WhichOneof("what"):
+            case "header":
+                if note.header.format_version > FORMAT_VERSION:
+                    raise Error(
+                        f"{self._name} is in format {note.header.format_version}, and this aiotb "
+                        f"reads up to format {FORMAT_VERSION}: upgrade aiotb"
+                    )
+                self.header, self.opened = note.header, note.header.opened
+            case "declaration":
+                key = events.key_of(note.declaration)
+                source = Key(note.declaration.reduces or key.name, key.split)
+                self.declared[note.declaration.tag] = Declared(key, source)
+            case "definition":
+                self.definitions[note.definition.name] = events.definition_of(note.definition)
+            case "epoch":
+                split = events.optional(note.epoch, "split")
+                self._epoch_marks[split].append((offset, note.epoch.epoch))
+            case "supersession":
+                extents = {
+                    extent.file: Extent(extent.size, events.optional(extent, "kept"))
+                    for extent in note.supersession.extents
+                }
+                cuts = {events.key_of(cut): cut.step for cut in note.supersession.cuts}
+                self.supersessions.append(Supersession(extents, cuts, offset))
+            case "index":
+                self.index = offset, dict(note.index.highest_steps)
+            case "hparams":
+                self.hparams = hparams.from_note(note.hparams)

@@ -1,0 +1,106 @@
+"""An event file as it was when its run was listed, read only as far as need be."""
+
+from collections import defaultdict
+from functools import cached_property, partial
+from itertools import islice
+from posixpath import basename, dirname
+from urllib.parse import unquote
+
+from aiotb.format import events
+from aiotb.format.framing import read_record
+from aiotb.format.points import Key, Kind, Points
+from aiotb.format.schema import Event, Message
+from aiotb.history.contents import Contents, Declared, Keep, Label
+from aiotb.storage import Store, naming
+
+_SMALL_FILE = 1 << 23  # all of its points are kept from the first pass
+
+
+class EventFile:
+    def __init__(self, store: Store, path: str, size: int) -> None:
+        self.store, self.path, self.size = store, path, size
+        self.name = basename(store.describe(path))
+        self.directory = dirname(path)
+        self.hinted_rank, self.home = naming.hinted(self.name)
+        self._contents: Contents | None = None
+        self._points: dict[Label, Points] = {}
+        self._passes = 0
+
+    @property
+    def contents(self) -> Contents:
+        if self._contents is None:
+            self._scan(lambda label: False)
+        assert self._contents is not None
+        return self._contents
+
+    @property
+    def rank(self) -> int:
+        header = self.contents.header
+        return self.hinted_rank if header is None else int(header.rank)
+
+    @property
+    def stores_keys(self) -> bool:
+        """Whether a native logger wrote it. Such files state their keys and their restarts."""
+        header = self.contents.header
+        return self.home is not None if header is None else not header.verbatim
+
+    @cached_property
+    def labels(self) -> dict[tuple[Key, Kind], Label]:
+        """Where each key of the file is stored. A reduction may be there before its points."""
+        declared = self.contents.declared
+        found = {
+            (self.declaration(tag).key, kind): (tag, kind) for tag, kind in self.contents.labels
+        }
+        for tag, (key, source) in declared.items():
+            if key != source:
+                found[key, "scalar"] = tag, "scalar"
+        return found
+
+    def declaration(self, tag: str) -> Declared:
+        if tag in self.contents.declared:
+            return self.contents.declared[tag]
+        key = Key(tag, self.directory or None)
+        if (
+            self.home is not None
+        ):  # ours, with the declaration damaged: the name can confirm a guess
+            guesses = Key(tag), Key(tag, unquote(basename(self.directory)))
+            key = next((guess for guess in guesses if self.home in naming.homes(guess)), key)
+        return Declared(key, key)
+
+    def points(self, key: Key, kind: Kind) -> Points | None:
+        if self._contents is None:
+            tags = key.name, naming.place(key, "run")[1]
+            self._scan(lambda label: self.size < _SMALL_FILE or label[0] in tags)
+        if (label := self.labels.get((key, kind))) is None:
+            return None
+        if label not in self._points:
+            # A caller who keeps coming back is walking the keys: fetch more of them each time.
+            missing = (other for other in self.contents.labels if other not in self._points)
+            ahead = None if self.size < _SMALL_FILE else 4**self._passes - 1
+            self._scan({label, *islice(missing, ahead)}.__contains__)
+            self._passes += 1
+        if len(self.contents.labels) == 1:  # reading it again costs no more than this call did
+            return self._points.pop(label, None)
+        return self._points.get(label)
+
+    def value_at(self, offset: int, tag: str) -> Message:
+        event = Event.FromString(read_record(partial(self.store.read, self.path), offset))
+        return next(value for value in events.values_of(event) if value.tag == tag)
+
+    def damage_reports(self) -> list[str]:
+        damage, where = self.contents.damage, self.store.describe(self.path)
+        if 0 in damage and self.contents.opened is None:
+            if self.store.read(self.path, 0, 64).find(b"git-lfs") >= 0:
+                return [f"{where} is a Git LFS pointer, not an event file: run `git lfs pull`"]
+            return [f"{where} is not an event file: no record in it is intact"]
+        return [f"{where} is damaged at offset {at}: {damage[at]}" for at in sorted(damage)]
+
+    def _scan(self, keep: Keep) -> None:
+        contents, parts = Contents(self.store, self.path), defaultdict(list)
+        for found in contents.scan(self.size, keep):
+            for label, points in found.items():
+                parts[label].append(points)
+        while parts:
+            label, pieces = parts.popitem()
+            self._points[label] = Points.joined(pieces)
+        self._contents = contents

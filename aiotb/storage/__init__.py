@@ -1,0 +1,30 @@
+"""Where bytes go: local files, object stores and memory."""
+
+import os
+import re
+from typing import TypeAlias
+
+from aiotb.storage.local import LocalStore
+from aiotb.storage.memory import MemoryRun
+from aiotb.storage.store import Store
+
+Location: TypeAlias = str | os.PathLike[str] | MemoryRun
+
+_URL = re.compile(r"[a-zA-Z][\w+.-]+(://|::)")
+
+
+def is_url(location: object) -> bool:
+    return isinstance(location, str) and _URL.match(location) is not None
+
+
+def store_at(location: Location | Store) -> Store:
+    """The store behind a path, a URL or a run in memory. Does no I/O."""
+    if isinstance(location, Store):
+        return location
+    if isinstance(location, MemoryRun):
+        return location._store
+    if is_url(str(location)):
+        from aiotb.storage.objects import ObjectStore
+
+        return ObjectStore(str(location))
+    return LocalStore(os.fspath(location))

@@ -1,0 +1,119 @@
+"""The names of a run's directories and files."""
+
+import os
+import re
+from hashlib import blake2b
+from posixpath import join
+from typing import Literal, NamedTuple, TypeAlias
+
+from aiotb.format.points import Key
+
+Layout: TypeAlias = Literal["key", "split", "run"]
+LAYOUTS: tuple[Layout, ...] = ("key", "split", "run")
+RANK_DIRECTORY = re.compile(r"rank-\d+", re.IGNORECASE | re.ASCII)
+
+_LONGEST_PART, _LONGEST_DIRECTORY = 100, 160  # bytes; Windows stops at paths of 260
+_UNPORTABLE = re.compile(
+    r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*%~]'  # "%" and "~" are ours, for escapes and digests
+    r"|^[. ]|[. ]\Z"
+    r"|^(?=(con|prn|aux|nul|conin\$|conout\$|com[\d¹²³]|lpt[\d¹²³]) *(\.|\Z)).|^(?=rank-\d+\Z)."
+    r"|(?<=tf)e(?=vents)",
+    re.IGNORECASE,
+)
+_ESCAPING = re.compile(r"\x00|\A\.(?=\.?\Z)" + r'|[\\:<>"|?*]' * (os.name == "nt"))
+_STAMP = re.compile(r"events\.out\.tfevents\.(\d{10})(?:\.(\d{6})\.)?")
+_HINT = re.compile(r"\.r(\d{1,9})\.(key|split|run)-([0-9a-f]{12})\.aiotb\Z")
+
+
+class Home(NamedTuple):
+    """Which keys a file may hold. Its name says so, so that no other file need be opened.
+
+    The digest is of the directory that the layout gave, wherever the file has since been moved.
+    """
+
+    layout: str
+    digest: str
+
+    @staticmethod
+    def of(layout: str, directory: str) -> "Home":
+        return Home(layout, digest(directory))
+
+
+def place(key: Key, layout: Layout) -> tuple[str, str]:
+    """A key's directory and tag."""
+    name, split = key
+    if layout == "run":
+        return "", name if split is None else f"{split}/{name}"
+    levels = [level for level in ((name, split) if layout == "key" else (split,)) if level]
+    return _shortened("/".join(map(_portable, levels)), _LONGEST_DIRECTORY), name
+
+
+def homes(key: Key) -> list[Home]:
+    return [Home.of(layout, place(key, layout)[0]) for layout in LAYOUTS]
+
+
+def sub_run(name: str) -> str:
+    """A directory named as torch would name it, unless that would fail or leave the run."""
+    parts = (_ESCAPING.sub(_escape, part) for part in name.split("/") if part)
+    return _shortened("/".join(_shortened(part, 255) for part in parts), 1024)
+
+
+def text_path(key: Key, epoch: int | None) -> str:
+    """Where Burn would keep a key's entries."""
+    name = _portable_part(key.name.replace(" ", "_"))
+    return join(place(key, "split")[0], "" if epoch is None else f"epoch-{epoch}", f"{name}.log")
+
+
+def rank_directory(rank: int) -> str:
+    return f"rank-{rank}" if rank else ""
+
+
+def hint(rank: int, home: Home) -> str:
+    return f".r{rank}.{home.layout}-{home.digest}.aiotb"
+
+
+def hinted(file_name: str) -> tuple[int, Home | None]:
+    match = _HINT.search(file_name)
+    return (int(match[1]), Home(match[2], match[3])) if match else (0, None)
+
+
+def event_file_name(now: float, after: str, suffix: str) -> str:
+    """A unique name that sorts after `after`, whatever the clock says: loaders go by that order."""
+    microseconds = int(now * 1e6)
+    if stamp := _STAMP.match(after):
+        microseconds = max(microseconds, int(stamp[1] + (stamp[2] or "999999")) + 1)
+    seconds, fraction = divmod(microseconds, 10**6)
+    name = f"events.out.tfevents.{seconds:010}.{fraction:06}.{os.urandom(4).hex()}{suffix}"
+    if name > after:
+        return name
+    # An unusual name is in the way. Extend it once; from then on, the stamp after it decides.
+    obstacle, _, stamped = after.partition(".then.")
+    return f"{obstacle}.then.{event_file_name(now, stamped, suffix)}"
+
+
+def digest(text: str) -> str:
+    return blake2b(_utf8(text), digest_size=6).hexdigest()
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")  # a listed directory may have any bytes
+
+
+def _portable(level: str) -> str:
+    return "/".join(map(_portable_part, level.split("/")))
+
+
+def _portable_part(part: str) -> str:
+    return _shortened(_UNPORTABLE.sub(_escape, part) or "%", _LONGEST_PART)
+
+
+def _escape(match: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in match[0].encode())
+
+
+def _shortened(text: str, size: int) -> str:
+    if len(encoded := _utf8(text)) <= size:
+        return text
+    start = encoded[: size - 13].decode(errors="ignore")
+    above, slash, last = start.rpartition("/")
+    return f"{above}{slash}{last[: _LONGEST_PART - 13]}~{digest(text)}"

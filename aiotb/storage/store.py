@@ -1,0 +1,67 @@
+"""What the writer and the reader need from storage.
+
+Paths are relative to the run and use "/". Every method blocks, and reports failure as `OSError`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+
+
+class Appender(ABC):
+    """One file that is being written."""
+
+    @abstractmethod
+    def append(self, data: memoryview) -> int:
+        """Write some of `data` and say how much. `FileNotFoundError` if the file was deleted."""
+
+    def release(self) -> None:  # noqa: B027
+        """Give up what is held open. A later `append` opens it again."""
+
+
+class Store(ABC):
+    location: str
+    """The run, as an absolute path or a URL."""
+
+    appendable = True
+    """If not, each file takes one `append`, whole; after a failure, it is given whole again."""
+
+    flush_interval = 0.25
+    """The default, in seconds."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Make the run's directory if need be, and prove that it can be written."""
+
+    @abstractmethod
+    def walk(
+        self, directory: str = "", skip: Callable[[str], bool] | None = None
+    ) -> dict[str, int]:
+        """The path and size of every log file below `directory`, outside skipped directories.
+
+        If the location is itself a file, its path is "". `FileNotFoundError` if nothing is there.
+        """
+
+    @abstractmethod
+    def names(self, directory: str) -> list[str]:
+        """The names in one directory, which need not exist."""
+
+    @abstractmethod
+    def read(self, path: str, start: int = 0, stop: int | None = None) -> bytes: ...
+
+    @abstractmethod
+    def put(self, path: str, data: bytes) -> None:
+        """Write or replace a whole file that is no event file, atomically."""
+
+    @abstractmethod
+    def appender(self, path: str, *, exclusive: bool) -> Appender:
+        """An exclusive file is new. Nothing is made before the first `append`."""
+
+    def sync(self, paths: Iterable[str]) -> None:  # noqa: B027
+        """Make these files, and the directories above them, survive a power cut."""
+
+    def describe(self, path: str) -> str:
+        return f"{self.location.rstrip('/')}/{path}" if path else self.location
+
+
+def is_log_file(name: str) -> bool:
+    return "tfevents" in name or name.endswith(".log")
