@@ -1,0 +1,63 @@
+"""An async-native logger of training metrics that writes TensorBoard event files."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from aiotb.errors import ClosedError, DamageWarning, Error, FullError, WriteError
+from aiotb.format.points import Definition, Key
+from aiotb.logger import Logger
+from aiotb.pipeline.options import Checkpoint
+from aiotb.pipeline.writer import Stats
+from aiotb.sync import SyncLogger
+
+__all__ = [
+    "Checkpoint",
+    "ClosedError",
+    "DamageWarning",
+    "Definition",
+    "Error",
+    "FullError",
+    "Key",
+    "Logger",
+    "Node",
+    "Run",
+    "Runs",
+    "Series",
+    "Stats",
+    "SummaryWriter",
+    "SyncLogger",
+    "WriteError",
+    "follow",
+    "read",
+    "read_runs",
+]
+
+# These bring protobuf and the codecs with them, so they load when they are first used.
+_ON_DEMAND = {
+    "Node": "aiotb.format.media",
+    "Run": "aiotb.history.run",
+    "Runs": "aiotb.history.runs",
+    "Series": "aiotb.history.series",
+    "SummaryWriter": "aiotb.integrations.summary_writer",
+    "follow": "aiotb.history.following",
+    "read": "aiotb.history.run",
+    "read_runs": "aiotb.history.runs",
+}
+
+if TYPE_CHECKING:
+    from aiotb.format.media import Node
+    from aiotb.history.following import follow
+    from aiotb.history.run import Run, read
+    from aiotb.history.runs import Runs, read_runs
+    from aiotb.history.series import Series
+    from aiotb.integrations.summary_writer import SummaryWriter
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _ON_DEMAND:
+            raise AttributeError(f"module 'aiotb' has no attribute {name!r}")
+        globals()[name] = found = getattr(import_module(_ON_DEMAND[name]), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,1 @@
+"""`SummaryWriter`, and one adapter for each framework. Each adapter is imported on demand."""

@@ -1,0 +1,127 @@
+"""The front for asyncio, uvloop and trio."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from time import monotonic
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+import anyio
+
+from aiotb.calls import Calls
+from aiotb.pipeline import awaiting
+from aiotb.pipeline.options import Checkpoint
+from aiotb.pipeline.rows import Row
+from aiotb.pipeline.signals import Operation
+from aiotb.sync import SyncLogger
+
+if TYPE_CHECKING:
+    from aiotb.history.run import Run
+
+
+class Logger(Calls[Coroutine[Any, Any, None], Awaitable[None]]):
+    """Logs one run from any number of tasks, threads and loops.
+
+    A call waits only while the channel is full. Leaving `async with` writes all that was
+    accepted, however the block is left.
+    """
+
+    async def __aenter__(self) -> Self:
+        """Raises `WriteError` if the run cannot be written. Cancelled, it closes the logger."""
+        await awaiting.perform(self._session.enter())
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        await self._close(leaving_with=error)
+
+    @property
+    def sync(self) -> SyncLogger:
+        """The same run, with blocking calls."""
+        return SyncLogger._over(self._session)
+
+    async def scalar(
+        self,
+        name: str,
+        value: Any,
+        step: Any,
+        *,
+        split: str | None = None,
+        count: int = 1,
+        wall_time: float | None = None,
+    ) -> None:
+        """Log one number. `count` is its weight in a mean. Cancelled, it leaves nothing."""
+        session = self._session
+        if not (
+            monotonic() < self._pacer.slice_end
+            and session.offer_scalar(name, value, step, split, count, wall_time)
+        ):
+            row = session.rows.scalars([name], [value], step, split, count, wall_time)
+            await self._pacer.checkpoint()
+            if not session.offer(row):
+                await awaiting.perform(session.put([row]))
+
+    async def flush(self, *, durable: bool = False) -> None:
+        """Wait until all that was accepted is in storage and, if `durable`, synced to the disk.
+
+        Cancelling it ends the wait, not the writing.
+        """
+        await self._perform(self._session.flush(durable))
+
+    async def checkpoint(self) -> Checkpoint:
+        """Flush, and return a position to keep with the model's checkpoint for `rewind_to=`.
+
+        Cancelling it ends the wait, not the writing.
+        """
+        await self._pacer.checkpoint()
+        return await awaiting.perform(self._session.checkpoint())
+
+    async def read(self, *, raw: bool = False) -> "Run":
+        """Flush, and open this run as `aiotb.read` does. Cancelling it changes nothing.
+
+        The run's own calls read files, so on slow storage make them from a worker thread.
+        """
+        await self.flush()
+        return await anyio.to_thread.run_sync(self._session.read, raw)
+
+    async def aclose(self) -> None:
+        """Write what is left, within `close_timeout`. Raises `WriteError` if some is lost.
+
+        A cancellation is held back until the writing has ended.
+        """
+        await self._close(leaving_with=None)
+
+    async def _close(self, leaving_with: BaseException | None) -> None:
+        closing = self._session.begin_close()  # before any await: from here on it needs no loop
+        if isinstance(leaving_with, GeneratorExit):  # there may be no loop to wait on
+            self._session.close(leaving_with)
+            return
+        cancellation = await awaiting.outlast_cancellation(closing)
+        if cancellation is None or isinstance(leaving_with, type(cancellation)):
+            self._session.conclude(leaving_with)
+        else:
+            self._session.conclude(cancellation)
+            raise cancellation
+
+    def _opened(self) -> None:
+        self._pacer = awaiting.Pacer()
+
+    async def _perform(self, operation: Operation[None]) -> None:
+        await self._pacer.checkpoint()
+        await awaiting.perform(operation)
+
+    async def _put_made_aside(self, make: Callable[[], Row]) -> None:
+        await self._put([await anyio.to_thread.run_sync(make)])
+
+    def _noted(self) -> Awaitable[None]:
+        return _AlreadyDone()
+
+
+class _AlreadyDone:
+    """Makes an `await` in front of a call that never waits harmless."""
+
+    def __await__(self) -> Generator[Any, None, None]:
+        yield from ()

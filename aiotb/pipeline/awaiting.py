@@ -1,0 +1,84 @@
+"""Waiting on the caller's event loop. This is the only module that asks which loop that is."""
+
+import asyncio
+import contextlib
+import sys
+from collections.abc import Callable
+from time import monotonic
+from typing import TypeVar
+
+import anyio
+
+from aiotb.pipeline.signals import Operation, Wait
+
+T = TypeVar("T")
+
+_TIME_SLICE = 0.001
+
+
+class Pacer:
+    """Lets calls on asyncio skip their checkpoint until `slice_end`. On trio none does."""
+
+    def __init__(self) -> None:
+        self.slice_end = 0.0
+
+    def __reduce__(self) -> tuple[type["Pacer"], tuple[()]]:
+        return Pacer, ()  # another process has another clock
+
+    async def checkpoint(self) -> None:
+        if not _on_asyncio():
+            self.slice_end = 0.0
+            await sys.modules["trio"].lowlevel.checkpoint()
+        elif monotonic() >= (ended := self.slice_end):
+            await asyncio.sleep(0)
+            # Only the first task back opens a slice: one per turn of the loop, however many log.
+            if self.slice_end == ended:
+                self.slice_end = monotonic() + _TIME_SLICE
+
+
+async def perform(operation: Operation[T]) -> T:
+    with contextlib.closing(operation):
+        while True:
+            try:
+                wait = next(operation)
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            await _wait(wait)
+
+
+async def outlast_cancellation(wait: Wait) -> BaseException | None:
+    """Wait to the end. Returns a native cancellation that arrived, for the caller to raise."""
+    deadline, cancellation = monotonic() + wait.timeout, None
+    with anyio.CancelScope(shield=True):
+        while not wait.signal.is_set and (left := deadline - monotonic()) > 0:
+            try:
+                await _wait(Wait(wait.signal, left))
+            except asyncio.CancelledError as error:  # no shield stops `task.cancel()`
+                cancellation = error
+    return cancellation
+
+
+async def _wait(wait: Wait) -> None:
+    event, call_soon = anyio.Event(), _thread_safe_scheduler()
+
+    def wake() -> None:
+        with contextlib.suppress(RuntimeError):  # the loop is gone, and its waiter with it
+            call_soon(event.set)
+
+    wait.signal.listen(wake)
+    with anyio.move_on_after(wait.timeout):
+        await event.wait()
+
+
+def _thread_safe_scheduler() -> Callable[[Callable[[], None]], object]:
+    """anyio's own way in from a thread would make the writer wait for this loop."""
+    if _on_asyncio():
+        return asyncio.get_running_loop().call_soon_threadsafe
+    return sys.modules["trio"].lowlevel.current_trio_token().run_sync_soon  # type: ignore[no-any-return]
+
+
+def _on_asyncio() -> bool:
+    try:
+        return asyncio.current_task() is not None
+    except RuntimeError:
+        return False

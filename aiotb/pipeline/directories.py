@@ -1,0 +1,143 @@
+"""The run's directories. Each has one growing event file, since one loader follows no more."""
+
+import unicodedata
+from posixpath import basename, join
+from time import time
+
+from aiotb.errors import Error
+from aiotb.format import events, framing
+from aiotb.format.points import Key
+from aiotb.history import survey
+from aiotb.history.event_file import EventFile
+from aiotb.history.listing import Listing, event_files, root_of
+from aiotb.pipeline.options import log
+from aiotb.pipeline.routes import Route
+from aiotb.pipeline.stream import Outlet, Stream
+from aiotb.pipeline.writer import Setup
+from aiotb.storage import naming
+from aiotb.storage.naming import Home
+from aiotb.storage.store import Appender
+
+_MANY_DIRECTORIES = 100
+
+
+class Directory(Stream):
+    def __init__(self, setup: Setup, name: str, home: Home, dirty: dict[Outlet, None]) -> None:
+        super().__init__(setup.store)
+        self.name, self.home = name, home
+        self.routes: list[Route] = []
+        self.epochs: dict[str | None, int] = {}  # as last marked here
+        self.unindexed = 0  # bytes since the last index
+        self._setup, self._dirty = setup, dirty
+
+    def add(self, data: bytes | memoryview, points: int = 0, standing: object = None) -> None:
+        super().add(data, points, standing)
+        self.unindexed += len(data)
+        self._dirty[self] = None
+
+    def declare(self, key: Key, tag: str, reduces: str = "") -> None:
+        self.add(events.declaration(self._setup.opened, key, tag, reduces), standing=("key", tag))
+
+    def mark_epochs(self, epochs: dict[str | None, int]) -> None:
+        if epochs is not self.epochs and epochs != self.epochs:
+            now = time()
+            marks = [events.note(now, epoch={"split": s, "epoch": e}) for s, e in epochs.items()]
+            self.add(b"".join(marks), standing="epochs")
+        self.epochs = epochs
+
+    def index(self, highest_steps: dict[str, int]) -> None:
+        self.add(events.note(time(), index={"highest_steps": highest_steps}))
+        self.unindexed = 0
+
+    def _next_file(self) -> tuple[str, Appender, bytes]:
+        store, options, _, _, attempt, opened, _ = self._setup
+        others = [basename(self.path)] if self.path else store.names(self.name)
+        last = max((name for name in others if "tfevents" in name), default="")
+        suffix = (
+            options.filename_suffix if options.verbatim else naming.hint(options.rank, self.home)
+        )
+        path = join(self.name, naming.event_file_name(time(), last, suffix))
+        header = events.file_header(
+            opened,
+            attempt=attempt,
+            opened=opened,
+            rank=options.rank,
+            world_size=options.world_size,
+            verbatim=options.verbatim,
+        )
+        return path, store.appender(path, exclusive=True), header
+
+    def _count_points(self, data: bytes) -> int:
+        return framing.count_whole_records(data)
+
+
+class Directories:
+    """Those of this rank: the ones that earlier attempts left, and the ones now being written."""
+
+    def __init__(self, setup: Setup, dirty: dict[Outlet, None]) -> None:
+        self._setup, self._dirty = setup, dirty
+        self.open: dict[Home, Directory] = {}
+        self.other_ranks_exist = False
+        unconcerned = setup.options.verbatim and setup.options.purge_step is None
+        self.inherited = Listing(() if unconcerned else self.list_files())
+        self._surveys: dict[Home, dict[str, int] | None] = {}
+        self._taken = {_folded(file.directory) for file in self.inherited.files if file.home}
+
+    def list_files(self) -> list[EventFile]:
+        store, rank = self._setup.store, self._setup.options.rank
+        try:
+            sizes = store.walk(naming.rank_directory(rank), skip=self._is_another_ranks)
+        except FileNotFoundError:
+            return []
+        return [file for file in event_files(store, sizes) if not root_of(file)]  # not nested runs
+
+    def of(self, directory: str) -> Directory:
+        """The stream for a directory that the layout gave."""
+        options = self._setup.options
+        home = Home.of(options.layout, directory)
+        if home in self.open or home in self.inherited.by_home:
+            return self.at(home)
+        name = join(naming.rank_directory(options.rank), directory).rstrip("/")
+        if directory and _folded(name) in self._taken and not options.verbatim:
+            name += f"~{home.digest}"  # a case-blind disk would merge the two
+        self._taken.add(_folded(name))
+        return self._new(name, home)
+
+    def at(self, home: Home) -> Directory:
+        """The stream for a directory that is open or inherited, wherever it now is."""
+        return self.open.get(home) or self._new(self.inherited.by_home[home][-1].directory, home)
+
+    def inherited_steps(self, home: Home) -> dict[str, int] | None:
+        """The highest step of each tag that earlier attempts show there; None if unreadable."""
+        if home not in self._surveys:
+            try:
+                self._surveys[home] = survey.highest_steps(self.inherited.by_home.get(home, ()))
+            except (OSError, Error) as error:
+                log.warning("Cannot read what earlier attempts wrote: %s", error)
+                self._surveys[home] = None
+        return self._surveys[home]
+
+    def set_inherited_steps(self, home: Home, highest_steps: dict[str, int]) -> None:
+        self._surveys[home] = highest_steps
+
+    def _new(self, name: str, home: Home) -> Directory:
+        options = self._setup.options
+        directory = self.open[home] = Directory(self._setup, name, home, self._dirty)
+        if len(self.open) == _MANY_DIRECTORIES + 1 and options.layout == "key":
+            log.warning(
+                "%s has over %d directories, and TensorBoard lists each as a run. "
+                'For this many keys, pass layout="split".',
+                self._setup.store.location,
+                _MANY_DIRECTORIES,
+            )
+        return directory
+
+    def _is_another_ranks(self, directory: str) -> bool:
+        found = naming.RANK_DIRECTORY.fullmatch(directory) is not None
+        found &= directory != naming.rank_directory(self._setup.options.rank)
+        self.other_ranks_exist |= found
+        return found
+
+
+def _folded(directory: str) -> str:
+    return unicodedata.normalize("NFC", directory).casefold()

@@ -1,0 +1,209 @@
+"""What one call puts into the channel, all or nothing."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from struct import error as PackError
+from time import time
+from types import TracebackType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from aiotb.format.draft import Draft
+from aiotb.format.points import SLOT, Array, Definition, is_ascending, pack_slot
+from aiotb.pipeline import inputs, tensors
+from aiotb.pipeline.routes import Route, Routes
+
+NO_ROUTE = -1  # on a slot that carries an instruction rather than a point
+
+_PARCEL_OVERHEAD = 1024
+_tokens = itertools.count()
+
+
+class EpochMark(NamedTuple):
+    epoch: int
+    split: str | None
+
+    def applied_to(self, epochs: dict[str | None, int]) -> dict[str | None, int]:
+        return {None: self.epoch} if self.split is None else epochs | {self.split: self.epoch}
+
+
+class SideFile(NamedTuple):
+    """A file of the run that is no event file. `render` is given its present content, if any."""
+
+    path: str
+    size: int
+    render: Callable[[bytes | None], bytes]
+
+
+Instruction: TypeAlias = EpochMark | Definition | SideFile
+Parcel: TypeAlias = Instruction | Draft | tensors.Snapshot
+
+
+class Row(NamedTuple):
+    slots: bytes
+    points: int
+    parcels: Mapping[int, Parcel] = {}  # by the token in their slots
+    parcel_bytes: int = 0
+
+    @staticmethod
+    def joined(rows: Sequence["Row"]) -> "Row":
+        return Row(
+            b"".join(row.slots for row in rows),
+            sum(row.points for row in rows),
+            {token: parcel for row in rows for token, parcel in row.parcels.items()},
+            sum(row.parcel_bytes for row in rows),
+        )
+
+
+class naming_the_key:
+    """Puts the key in front of the reason why a call's input was refused."""
+
+    def __init__(self, name: object, split: object = None, verb: str = "log") -> None:
+        self.name, self.split, self.verb = name, split, verb
+
+    def __enter__(self) -> "naming_the_key":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if kind is TypeError or kind is ValueError:
+            split = "" if self.split is None else f" (split {self.split!r:.200})"
+            raise kind(f"cannot {self.verb} {self.name!r:.200}{split}: {error}") from None
+
+
+class Rows:
+    """Checks the input of each kind of call, and takes its values."""
+
+    def __init__(self, routes: Routes, defer_tensors: bool) -> None:
+        self._routes, self._defer_tensors = routes, defer_tensors
+
+    def nested(self, values: Any, step: Any, split: Any, count: Any, wall_time: Any) -> Row:
+        if not hasattr(values, "items"):
+            raise TypeError(
+                f"scalars takes a mapping of names to values, not {type(values).__name__}"
+            )
+        if not inputs.PLAIN_NUMBERS.issuperset(map(type, values.values())):
+            pairs = list(inputs.flattened(values))
+            names, numbers = [name for name, _ in pairs], [value for _, value in pairs]
+        else:
+            names, numbers = list(values), list(values.values())
+        return self.scalars(names, numbers, step, split, count, wall_time)
+
+    def scalars(
+        self,
+        names: Sequence[Any],
+        values: Sequence[Any],
+        step: Any,
+        split: Any,
+        count: Any,
+        wall_time: Any,
+    ) -> Row:
+        with naming_the_key(names[0] if names else {}, split) as culprit:
+            step, count = inputs.integer(step), inputs.integer(count, "count", lowest=1)
+            wall_time = time() if wall_time is None else inputs.wall_time(wall_time)
+            if inputs.PLAIN_NUMBERS.issuperset(map(type, values)):
+                try:
+                    ids = self._routes.scalar_ids[split]
+                    slots = [
+                        pack_slot(ids[name], 0, step, value, wall_time, count)
+                        for name, value in zip(names, values, strict=True)
+                    ]
+                    return Row(b"".join(slots), len(slots))
+                except (KeyError, TypeError, OverflowError, PackError):
+                    pass  # a new key, or something for the loops below to explain
+            parcels: dict[int, Parcel] = {}
+            taken = []
+            for culprit.name, value in zip(names, values, strict=True):
+                if self._defer_tensors and (snapshot := tensors.snapshot(value)):
+                    parcels[token := _token()] = snapshot
+                    taken.append((token, step, 0.0))
+                else:
+                    taken.append((0, step, inputs.real(value)))
+            slots = []
+            for culprit.name, fields in zip(names, taken, strict=True):
+                route = self._routes.scalar_id(culprit.name, split)
+                slots.append(pack_slot(route, *fields, wall_time, count))
+        return Row(b"".join(slots), len(slots), parcels, len(parcels) * _PARCEL_OVERHEAD)
+
+    def series(
+        self, name: Any, values: Any, steps: Any, split: Any, count: Any, wall_time: Any, most: int
+    ) -> Iterator[Row]:
+        """Rows of at most `most` points. All the input is checked and copied before the first."""
+        with naming_the_key(name, split):
+            columns = {"value": inputs.reals(values), "step": inputs.integers(steps)}
+            shared: dict[str, float] = {"parcel": 0}
+            if np.ndim(count):
+                columns["count"] = inputs.integers(count, "count", lowest=1)
+            else:
+                shared["count"] = inputs.integer(count, "count", lowest=1)
+            if np.ndim(wall_time):
+                columns["wall_time"] = inputs.wall_times(wall_time)
+            else:
+                shared["wall_time"] = time() if wall_time is None else inputs.wall_time(wall_time)
+            size = len(columns["value"])
+            for field, column in columns.items():
+                if len(column) != size:
+                    raise ValueError(f"there are {size} values, but {len(column)} {field}s")
+            shared["route"] = self._routes.scalar_id(name, split)
+        if size > most and not is_ascending(columns["step"]):  # or later rows would be late
+            order = columns["step"].argsort(kind="stable")
+            columns = {field: column[order] for field, column in columns.items()}
+        return (
+            _row_of(columns, shared, start, min(size, start + most))
+            for start in range(0, size, most)
+        )
+
+    def record(
+        self,
+        name: Any,
+        kind: str,
+        draft: Callable[[], Draft],
+        step: Any,
+        split: Any,
+        wall_time: Any,
+    ) -> Row:
+        """A record of any other kind than a scalar."""
+        with naming_the_key(name, split):
+            return _record(partial(self._routes.find, name, split, kind), draft, step, wall_time)
+
+    def untagged(
+        self,
+        kind: str,
+        draft: Callable[[], Draft],
+        step: Any = 0,
+        split: str | None = None,
+        wall_time: Any = None,
+    ) -> Row:
+        with naming_the_key(kind, split):
+            return _record(partial(self._routes.untagged, split), draft, step, wall_time)
+
+
+def instruction(what: Instruction) -> Row:
+    token, size = _token(), what.size if isinstance(what, SideFile) else 0
+    return Row(pack_slot(NO_ROUTE, token, 0, 0.0, 0.0, 0), 0, {token: what}, size)
+
+
+def _record(
+    route: Callable[[], Route], draft: Callable[[], Draft], step: Any, wall_time: Any
+) -> Row:
+    step = inputs.integer(step)
+    wall_time = time() if wall_time is None else inputs.wall_time(wall_time)
+    made, token = draft(), _token()
+    slot = pack_slot(route().id, token, step, 0.0, wall_time, 1)
+    return Row(slot, 1, {token: made}, made.size + _PARCEL_OVERHEAD)
+
+
+def _row_of(columns: dict[str, Array], shared: dict[str, float], start: int, stop: int) -> Row:
+    slots = np.empty(stop - start, SLOT)
+    for field, value in shared.items():
+        slots[field] = value
+    for field, column in columns.items():
+        slots[field] = column[start:stop]
+    return Row(slots.tobytes(), len(slots))
+
+
+def _token() -> int:
+    return next(_tokens) % (2**31 - 1) + 1

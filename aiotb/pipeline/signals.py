@@ -1,0 +1,70 @@
+"""Waiting, described once for both fronts.
+
+An operation that may wait is a generator of `Wait`s. `block` runs one on a plain thread, and
+`awaiting.perform` runs one on an event loop.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable, Generator
+from typing import NamedTuple, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+
+class Signal:
+    """Set once, from any thread. It takes no lock, so signal handlers and finalizers may use it."""
+
+    def __init__(self) -> None:
+        self.is_set = False
+        self._listeners: list[Callable[[], object]] = []
+
+    def set(self) -> None:
+        self.is_set = True
+        while True:
+            try:
+                listener = self._listeners.pop()
+            except IndexError:
+                return
+            listener()
+
+    def listen(self, listener: Callable[[], object]) -> None:
+        self._listeners.append(listener)
+        if self.is_set:
+            self.set()
+
+
+class Wait(NamedTuple):
+    signal: Signal
+    timeout: float
+
+    def block(self) -> None:
+        if not (self.signal.is_set or on_own_thread()):
+            lock = threading.Lock()
+            lock.acquire()
+            self.signal.listen(lock.release)
+            lock.acquire(timeout=max(0, self.timeout))
+
+
+Operation: TypeAlias = Generator[Wait, None, T]
+
+
+def block(operation: Operation[T]) -> T:
+    with contextlib.closing(operation):
+        while True:
+            try:
+                wait = next(operation)
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            wait.block()
+
+
+class OwnThread(threading.Thread):
+    """A thread of aiotb's. Finalizers can run on it, and may log, but it never waits for a writer."""
+
+    def __init__(self, target: Callable[[], object], name: str) -> None:
+        super().__init__(target=target, name=name, daemon=True)
+
+
+def on_own_thread() -> bool:
+    return isinstance(threading.current_thread(), OwnThread)

@@ -1,0 +1,105 @@
+"""Bytes on their way to one file. They stay here until all of them are written."""
+
+import errno
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from aiotb.storage import Store
+from aiotb.storage.store import Appender
+
+
+class Outlet(ABC):
+    """Anything that the writer writes, and tries again until it succeeds."""
+
+    written = 0
+    """Points in storage."""
+    backlog = 0
+    """Bytes held."""
+    path: str | None = None
+    """The file last written."""
+    was_deleted = False
+    """Set on finding that file gone."""
+
+    @abstractmethod
+    def write(self) -> None:
+        """Blocks. Raises `OSError`, and loses nothing by it."""
+
+
+class _Piece(NamedTuple):
+    data: bytes | memoryview
+    points: int
+    standing: Hashable | None
+
+
+class Stream(Outlet):
+    """After a short write it sends the very bytes that are missing, so no file is ever damaged."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._file: Appender | None = None
+        self._pieces: list[_Piece] = []
+        self._standing: dict[Hashable, bytes | memoryview] = {}
+        self._preamble = b""
+        self._sent = 0  # of the preamble and the pieces, joined
+        self._settled = 0  # points of pieces that are gone
+
+    @abstractmethod
+    def _next_file(self) -> tuple[str, Appender, bytes]:
+        """A file's path, the file, and what it begins with."""
+
+    @abstractmethod
+    def _count_points(self, data: bytes) -> int:
+        """How many whole points the start of a piece holds."""
+
+    def add(self, data: bytes | memoryview, points: int = 0, standing: Hashable = None) -> None:
+        """A standing piece is repeated in every later file, until one of the same name replaces it."""
+        self._pieces.append(_Piece(data, points, standing))
+        self.backlog += len(data)
+
+    def write(self) -> None:
+        try:
+            self._send()
+        except OSError as error:
+            self.release()
+            if not (isinstance(error, FileNotFoundError) or error.errno == errno.ESTALE):
+                raise
+            if not self.store.appendable:  # the upload may have landed, so its name must stay
+                raise
+            self.was_deleted = True
+            self._file = None
+            self._send()
+
+    def release(self) -> None:
+        if self._file is not None:
+            self._file.release()
+
+    def _send(self) -> None:
+        if self._file is None:
+            self.path, self._file, start = self._next_file()
+            self._preamble, self._sent = b"".join((start, *self._standing.values())), 0
+        parts = [self._preamble] * bool(self._preamble) + [piece.data for piece in self._pieces]
+        data = memoryview(parts[0] if len(parts) == 1 else b"".join(parts))
+        try:
+            while self._sent < len(data):
+                self._sent += self._file.append(data[self._sent :])
+        except OSError:
+            self.written = self._settled + self._points_sent()
+            raise
+        for piece in self._pieces:
+            self._settled += piece.points
+            if piece.standing is not None:
+                self._standing[piece.standing] = piece.data
+        self._pieces, self._preamble = [], b""
+        self.written, self.backlog, self._sent = self._settled, 0, 0
+        if not self.store.appendable:
+            self._file = None
+
+    def _points_sent(self) -> int:
+        points, left = 0, self._sent - len(self._preamble)
+        for piece in self._pieces:
+            if left < len(piece.data):
+                partly = piece.points and left > 0
+                return points + (self._count_points(bytes(piece.data[:left])) if partly else 0)
+            points, left = points + piece.points, left - len(piece.data)
+        return points

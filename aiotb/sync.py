@@ -1,0 +1,83 @@
+"""The front for ordinary loops."""
+
+from collections.abc import Callable
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from aiotb.calls import Calls
+from aiotb.pipeline.options import Checkpoint
+from aiotb.pipeline.rows import Row
+from aiotb.pipeline.session import Session
+from aiotb.pipeline.signals import Operation, block
+
+if TYPE_CHECKING:
+    from aiotb.history.run import Run
+
+
+class SyncLogger(Calls[None, None]):
+    """Logs one run from any number of threads. A call blocks only while the channel is full."""
+
+    @classmethod
+    def _over(cls, session: Session) -> Self:
+        logger = cls.__new__(cls)
+        logger._session = session
+        return logger
+
+    def __enter__(self) -> Self:
+        """Raises `WriteError` if the run cannot be written."""
+        block(self._session.enter())
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._session.close(leaving_with=error)
+
+    def scalar(
+        self,
+        name: str,
+        value: Any,
+        step: Any,
+        *,
+        split: str | None = None,
+        count: int = 1,
+        wall_time: float | None = None,
+    ) -> None:
+        """Log one number. `count` is its weight in a mean."""
+        session = self._session
+        if not session.offer_scalar(name, value, step, split, count, wall_time):
+            row = session.rows.scalars([name], [value], step, split, count, wall_time)
+            if not session.offer(row):
+                self._put([row])
+
+    def flush(self, *, durable: bool = False) -> None:
+        """Wait until all that was accepted is in storage and, if `durable`, synced to the disk."""
+        block(self._session.flush(durable))
+
+    def checkpoint(self) -> Checkpoint:
+        """Flush, and return a position to keep with the model's checkpoint for `rewind_to=`."""
+        return block(self._session.checkpoint())
+
+    def read(self, *, raw: bool = False) -> "Run":
+        """Flush, and open this run as `aiotb.read` does."""
+        self.flush()
+        return self._session.read(raw)
+
+    def close(self) -> None:
+        """Write what is left, within `close_timeout`. Raises `WriteError` if some is lost."""
+        self._session.close()
+
+    def _opened(self) -> None:
+        block(self._session.wait_until_open())
+
+    def _perform(self, operation: Operation[None]) -> None:
+        block(operation)
+
+    def _put_made_aside(self, make: Callable[[], Row]) -> None:
+        self._put([make()])
+
+    def _noted(self) -> None:
+        return None

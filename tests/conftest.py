@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+for variable in ("RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"):
+    os.environ.pop(variable, None)
+
+
+@pytest.fixture(params=["asyncio", "uvloop", "trio"])
+def anyio_backend(request):
+    return ("asyncio", {"use_uvloop": True}) if request.param == "uvloop" else request.param
+
+
+@pytest.fixture
+def field_files():
+    """Real logs of other producers. They are not ours to ship, so they may be absent."""
+    folder = Path(__file__).parents[2] / "shared" / "event-files"
+    if not folder.is_dir():
+        pytest.skip("no collection of other producers' event files beside the checkout")
+    return folder
