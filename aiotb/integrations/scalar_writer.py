@@ -1,5 +1,6 @@
 """The core of `SummaryWriter`: its life and its scalars."""
 
+import math
 import os
 import socket
 from collections.abc import Callable, Mapping
@@ -8,15 +9,17 @@ from types import TracebackType
 from typing import Any, Self
 
 from aiotb.format.draft import Draft
-from aiotb.pipeline import inputs, rows
+from aiotb.pipeline import inputs
 from aiotb.pipeline.options import Options
-from aiotb.pipeline.rows import Row, SideFile
+from aiotb.pipeline.rows import Row
 from aiotb.pipeline.session import Session
 from aiotb.pipeline.signals import block
 from aiotb.storage import store_at
 
 
 class ScalarWriter:
+    """Opens, flushes and closes as torch's class does, and logs numbers."""
+
     def __init__(
         self,
         log_dir: str | os.PathLike[str] | None = None,
@@ -68,6 +71,8 @@ class ScalarWriter:
         """The directory, as it was given."""
         return self.log_dir
 
+    logdir = property(get_logdir)  # tensorboardX's spelling
+
     def add_scalar(
         self,
         tag: str,
@@ -80,8 +85,7 @@ class ScalarWriter:
         """Log one number. It is always stored exactly, in a form that both loaders show."""
         session = self._session
         if not session.offer_scalar(tag, scalar_value, global_step, None, 1, walltime):
-            step = 0 if global_step is None else global_step
-            self._put(session.rows.scalars([tag], [scalar_value], step, None, 1, walltime))
+            self._put(self._scalar_row(tag, scalar_value, global_step, walltime))
 
     def add_scalars(
         self,
@@ -91,9 +95,9 @@ class ScalarWriter:
         walltime: float | None = None,
     ) -> None:
         """Log each number as `main_tag` in a sub-run of its own, so that they share a chart."""
-        step, prefix = 0 if global_step is None else global_step, main_tag.replace("/", "_")
+        prefix = main_tag.replace("/", "_")
         each = [
-            self._session.rows.scalars([main_tag], [value], step, f"{prefix}_{name}", 1, walltime)
+            self._scalar_row(main_tag, value, global_step, walltime, f"{prefix}_{name}")
             for name, value in tag_scalar_dict.items()
         ]
         self._put(Row.joined(each))
@@ -106,29 +110,34 @@ class ScalarWriter:
         """Write what is left. Logging after this opens a new file."""
         self._session.close()
 
-    def _record(
-        self,
-        tag: str | None,
-        draft: Draft,
-        global_step: Any,
-        walltime: float | None,
-        directory: str = "",
-    ) -> None:
-        """Log a record of any other kind. `directory` names a sub-run."""
-        step, split, made = (
-            0 if global_step is None else global_step,
-            directory or None,
-            lambda: draft,
-        )
-        if tag is None:
-            self._put(self._session.rows.untagged("event", made, step, split, walltime))
-        else:
-            self._put(self._session.rows.record(tag, "record", made, step, split, walltime))
+    def _scalar_row(
+        self, tag: str, value: Any, step: Any, walltime: float | None, sub_run: str | None = None
+    ) -> Row:
+        return self._session.rows.scalars([tag], [value], torch_step(step), sub_run, 1, walltime)
 
-    def _file(self, path: str, size: int, render: Callable[[bytes | None], bytes]) -> None:
-        """Write a file below the directory. `render` is given its present content, if any."""
-        self._put(rows.instruction(SideFile(path, size, render)))
+    def _record(
+        self, tag: str, take: Callable[[], Draft], step: Any, walltime: float | None
+    ) -> None:
+        """Log a record of any other kind. `take` is called here, so that errors name the tag."""
+        self._put(self._session.rows.record(tag, "record", take, torch_step(step), None, walltime))
+
+    def _record_untagged(
+        self, kind: str, take: Callable[[], Draft], step: Any = None, walltime: float | None = None
+    ) -> None:
+        """Log a record that has no tag, or brings its own. Errors name its `kind`."""
+        self._put(self._session.rows.untagged(kind, take, torch_step(step), None, walltime))
 
     def _put(self, row: Row) -> None:
         if not self._session.offer(row):
             block(self._session.put([row]))
+
+
+def torch_step(step: Any) -> Any:
+    """As torch reads a step: None is 0, and a fraction, such as of an epoch, is cut off."""
+    if step is None:
+        return 0
+    if isinstance(step, int):
+        return step
+    if hasattr(step, "item") and math.prod(step.shape) == 1:
+        step = step.item()
+    return int(step) if isinstance(step, float) and math.isfinite(step) else step

@@ -2,12 +2,11 @@
 
 import operator
 import sys
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from aiotb.format.points import Array
 
 
 def take(values: Any, what: str, *, allow_complex: bool = False) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from aiotb.format.media.arrays import Array
+from aiotb.format.points import Array
 
 # Multiplied step by step, because a power would round differently from TensorFlow's edges.
 _POSITIVE = np.array(list(itertools.accumulate([1e-12] + [1.1] * 773, operator.mul)))

@@ -1,21 +1,19 @@
 """Vectors with their labels and thumbnails, for the projector. It reads files, not events."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from google.protobuf import text_format
 
-from aiotb.format.media.arrays import Array, take
+from aiotb.format.media.arrays import take
 from aiotb.format.media.extras import pillow
 from aiotb.format.media.pixels import saved, take_pixels, tile, to_levels
+from aiotb.format.points import Array
 from aiotb.format.schema import Message, message_class
 
 _Config = message_class("ProjectorConfig")
 
-# Separators, what Windows forbids, and a final dot or space, which covers "..".
-_UNSAFE_IN_A_NAME = re.compile(r'[%/\\<>:"|?*\x00-\x1f]|[. ]\Z')
 _VISIBLE_SEPARATORS = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
 
 
@@ -30,10 +28,9 @@ class SideFile(NamedTuple):
 
 
 def embedding(
+    name: str,
+    folder: str,
     vectors: Any,
-    *,
-    tag: str,
-    step: int,
     labels: Any = None,
     header: Sequence[str] | None = None,
     thumbnails: Any = None,
@@ -42,8 +39,7 @@ def embedding(
     matrix = take(vectors, "an embedding")
     if matrix.ndim != 2 or not matrix.size:
         raise ValueError(f"an embedding must have shape (N, D), not {matrix.shape}")
-    folder = f"{step:05}/" + _UNSAFE_IN_A_NAME.sub(lambda found: f"%{ord(found[0]):02x}", tag)
-    entry = _Config.Embedding(tensor_name=f"{tag}:{step:05}", tensor_path=f"{folder}/tensors.tsv")
+    entry = _Config.Embedding(tensor_name=name, tensor_path=f"{folder}/tensors.tsv")
     files = [SideFile(entry.tensor_path, matrix.nbytes, lambda _: _vectors_tsv(matrix))]
     if labels is not None:
         table = _labels_tsv(labels, header, len(matrix))

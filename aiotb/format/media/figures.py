@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from aiotb.format.draft import Draft
-from aiotb.format.media.arrays import Array
 from aiotb.format.media.extras import require
 from aiotb.format.media.images import png_draft
+from aiotb.format.points import Array
 
 
 def figure(figure: Any, *, close: bool = True) -> Draft:

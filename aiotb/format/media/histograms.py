@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from aiotb.format.draft import Draft
-from aiotb.format.media.arrays import Array, take, whole_number
+from aiotb.format.media.arrays import take, whole_number
 from aiotb.format.media.buckets import compact_buckets
 from aiotb.format.media.tensors import decode_floats, event_of
+from aiotb.format.points import Array
 from aiotb.format.schema import Message, Summary
 
 

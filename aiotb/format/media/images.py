@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from aiotb.format.draft import Draft
-from aiotb.format.media.arrays import Array
 from aiotb.format.media.extras import pillow
 from aiotb.format.media.pixels import picture_event, take_pixels, tile, to_levels
 from aiotb.format.media.tensors import decode_strings
+from aiotb.format.points import Array
 from aiotb.format.schema import Message
 
 _GRID_COLUMNS = 8

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from aiotb.format.media.arrays import Array, take
+from aiotb.format.media.arrays import take
 from aiotb.format.media.tensors import event_of
+from aiotb.format.points import Array
 from aiotb.format.schema import Message, Summary
 
 

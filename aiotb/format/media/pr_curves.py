@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from aiotb.format.draft import Draft
-from aiotb.format.media.arrays import Array, take, whole_number
+from aiotb.format.media.arrays import take, whole_number
 from aiotb.format.media.tensors import event_of, numbers, plugin_value
+from aiotb.format.points import Array
 from aiotb.format.schema import Message, message_class
 
 _PluginData = message_class("PrCurvePluginData")

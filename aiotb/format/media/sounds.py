@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from aiotb.format.draft import Draft
-from aiotb.format.media.arrays import Array, take
+from aiotb.format.media.arrays import take
 from aiotb.format.media.tensors import event_of
+from aiotb.format.points import Array
 from aiotb.format.schema import Message, Summary
 
 _HIGHEST_RATE = 10**9  # a WAV header holds the bytes per second in 32 bits

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from aiotb.format.draft import Draft
-from aiotb.format.media.arrays import Array, take
+from aiotb.format.media.arrays import take
+from aiotb.format.points import Array
 from aiotb.format.schema import Event, Message, Summary
 
 DTYPE_CODES = {

@@ -1,6 +1,7 @@
 """One finished trial of a search, for the hparams dashboard."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from aiotb.format.draft import Draft
@@ -15,10 +16,10 @@ _SUCCESS = 1
 
 def trial(
     hparams: Mapping[str, Any], metrics: Iterable[str], domains: Mapping[str, Iterable[Any]]
-) -> list[Draft]:
-    """The table's columns, the trial's values and its end. A value of None is left out.
+) -> list[Callable[[], Draft]]:
+    """Makers of three records: the table's columns, the trial's values and its end.
 
-    `domains` lists the values that a hyperparameter can take.
+    A value of None is left out. `domains` lists the values that a hyperparameter can take.
     """
     if strangers := domains.keys() - hparams.keys():
         raise TypeError(f"domains are given for unknown hyperparameters: {sorted(strangers)}")
@@ -28,9 +29,9 @@ def trial(
         "metric_infos": [{"name": {"tag": tag}} for tag in metrics],
     }
     return [
-        _draft("experiment", columns),
-        _draft("session_start_info", {"hparams": values}),
-        _draft("session_end_info", {"status": _SUCCESS}),
+        partial(_draft, "experiment", columns),
+        partial(_draft, "session_start_info", {"hparams": values}),
+        partial(_draft, "session_end_info", {"status": _SUCCESS}),
     ]
 
 

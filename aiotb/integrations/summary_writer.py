@@ -1,0 +1,302 @@
+"""`torch.utils.tensorboard.SummaryWriter`, without torch or tensorboard."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from aiotb.format import media
+from aiotb.format.media.boxes import image_with_boxes
+from aiotb.format.media.buckets import torch_buckets
+from aiotb.format.media.charts import ChartLayout, chart_layout
+from aiotb.format.media.embeddings import embedding
+from aiotb.format.media.extras import require
+from aiotb.format.media.graphs import nodes_of
+from aiotb.format.media.histograms import counted_histogram
+from aiotb.format.media.meshes import mesh
+from aiotb.format.media.pr_curves import counted_pr_curve
+from aiotb.format.media.tensors import tensor as tensor_draft
+from aiotb.format.media.trials import trial
+from aiotb.integrations.file_writer import FileWriter
+from aiotb.integrations.scalar_writer import ScalarWriter, torch_step
+from aiotb.pipeline import inputs
+from aiotb.pipeline.rows import Row, SideFile, instruction, naming_the_key
+from aiotb.storage import naming
+
+_MOST_THRESHOLDS = 127  # torch's cap on a PR curve
+_ESCAPED_SEPARATORS = str.maketrans({"%": "%25", "/": "%2f", "\\": "%5c"})
+
+
+class SummaryWriter(ScalarWriter):
+    """torch's class: the same methods, parameters, directories and tags.
+
+    Each call checks and copies its data, then returns; encoding and writing happen on another
+    thread. Arrays may come from NumPy, torch or JAX, or be lists.
+    """
+
+    @property
+    def file_writer(self) -> FileWriter:
+        """Takes summaries and events that were built elsewhere."""
+        return FileWriter(self)
+
+    def _get_file_writer(self) -> FileWriter:
+        """Private in torch, yet Lightning calls it."""
+        return self.file_writer
+
+    def add_text(
+        self, tag: str, text_string: str, global_step: Any = None, walltime: float | None = None
+    ) -> None:
+        """Logs Markdown, under `<tag>/text_summary`."""
+        take = partial(media.text, text_string)
+        self._record(tag + "/text_summary", take, global_step, walltime)
+
+    def add_tensor(
+        self, tag: str, tensor: Any, global_step: Any = None, walltime: float | None = None
+    ) -> None:
+        """Stores an array as it is. No dashboard draws it."""
+        take = partial(tensor_draft, tensor)
+        self._record(tag, take, global_step, walltime)
+
+    def add_histogram(
+        self,
+        tag: str,
+        values: Any,
+        global_step: Any = None,
+        bins: Any = "tensorflow",
+        walltime: float | None = None,
+        max_bins: int | None = None,
+    ) -> None:
+        """Logs the distribution of `values`. `bins` may be anything `numpy.histogram` takes."""
+        take = partial(
+            media.histogram, values, bins=bins, max_bins=max_bins, bucketing=torch_buckets
+        )
+        self._record(tag, take, global_step, walltime)
+
+    def add_histogram_raw(
+        self,
+        tag: str,
+        min: Any,
+        max: Any,
+        num: Any,
+        sum: Any,
+        sum_squares: Any,
+        bucket_limits: Any,
+        bucket_counts: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Logs a histogram that is already counted. Each limit is its bucket's upper edge."""
+        take = partial(
+            counted_histogram, (min, max, num, sum, sum_squares), bucket_limits, bucket_counts
+        )
+        self._record(tag, take, global_step, walltime)
+
+    def add_image(
+        self,
+        tag: str,
+        img_tensor: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        dataformats: str = "CHW",
+    ) -> None:
+        """Logs a picture. `uint8` runs from 0 to 255, and any other type from 0 to 1."""
+        take = partial(media.image, img_tensor, dataformats=dataformats)
+        self._record(tag, take, global_step, walltime)
+
+    def add_images(
+        self,
+        tag: str,
+        img_tensor: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        dataformats: str = "NCHW",
+    ) -> None:
+        """Logs a batch of pictures as one grid, eight to a row."""
+        take = partial(media.image, img_tensor, dataformats=dataformats)
+        self._record(tag, take, global_step, walltime)
+
+    def add_image_with_boxes(
+        self,
+        tag: str,
+        img_tensor: Any,
+        box_tensor: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        rescale: float = 1,
+        dataformats: str = "CHW",
+        labels: str | Sequence[str] | None = None,
+    ) -> None:
+        """Logs a picture with a frame for each row of `box_tensor`: left, top, right, bottom."""
+        take = partial(
+            image_with_boxes,
+            img_tensor,
+            box_tensor,
+            labels=labels,
+            rescale=rescale,
+            dataformats=dataformats,
+        )
+        self._record(tag, take, global_step, walltime)
+
+    def add_figure(
+        self,
+        tag: str,
+        figure: Any,
+        global_step: Any = None,
+        close: bool = True,
+        walltime: float | None = None,
+    ) -> None:
+        """Logs a matplotlib figure, or a list of them, as a picture."""
+        take = partial(media.figure, figure, close=close)
+        self._record(tag, take, global_step, walltime)
+
+    def add_video(
+        self,
+        tag: str,
+        vid_tensor: Any,
+        global_step: Any = None,
+        fps: float = 4,
+        walltime: float | None = None,
+        *,
+        dataformats: str = "NTCHW",
+    ) -> None:
+        """Logs a batch of clips as one animated GIF."""
+        take = partial(media.video, vid_tensor, fps=fps, dataformats=dataformats)
+        self._record(tag, take, global_step, walltime)
+
+    def add_audio(
+        self,
+        tag: str,
+        snd_tensor: Any,
+        global_step: Any = None,
+        sample_rate: float = 44100,
+        walltime: float | None = None,
+    ) -> None:
+        """Logs mono or stereo sound, with samples from -1 to 1."""
+        take = partial(media.audio, snd_tensor, sample_rate=sample_rate)
+        self._record(tag, take, global_step, walltime)
+
+    def add_pr_curve(
+        self,
+        tag: str,
+        labels: Any,
+        predictions: Any,
+        global_step: Any = None,
+        num_thresholds: int = 127,
+        weights: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Logs the precision-recall curve of probabilities, at up to 127 thresholds."""
+        thresholds = min(num_thresholds, _MOST_THRESHOLDS)
+        take = partial(
+            media.pr_curve, labels, predictions, num_thresholds=thresholds, weights=weights
+        )
+        self._record(tag, take, global_step, walltime)
+
+    def add_pr_curve_raw(
+        self,
+        tag: str,
+        true_positive_counts: Any,
+        false_positive_counts: Any,
+        true_negative_counts: Any,
+        false_negative_counts: Any,
+        precision: Any,
+        recall: Any,
+        global_step: Any = None,
+        num_thresholds: int = 127,
+        weights: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Logs a curve that is already counted, so `num_thresholds` and `weights` do nothing."""
+        positives = [true_positive_counts, false_positive_counts]
+        negatives = [true_negative_counts, false_negative_counts]
+        take = partial(counted_pr_curve, [*positives, *negatives, precision, recall])
+        self._record(tag, take, global_step, walltime)
+
+    def add_mesh(
+        self,
+        tag: str,
+        vertices: Any,
+        colors: Any = None,
+        faces: Any = None,
+        config_dict: Mapping[str, Any] | None = None,
+        global_step: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Logs meshes, or without `faces` point clouds. Each part has shape (B, N, 3)."""
+        take = partial(mesh, vertices, colors, faces, config_dict)
+        self._record(tag, take, global_step, walltime)
+
+    def add_embedding(
+        self,
+        mat: Any,
+        metadata: Any = None,
+        label_img: Any = None,
+        global_step: Any = None,
+        tag: str = "default",
+        metadata_header: Sequence[str] | None = None,
+    ) -> None:
+        """Gives the projector the rows of `mat`, each with an optional label and thumbnail."""
+        with naming_the_key(tag):
+            step = f"{inputs.integer(torch_step(global_step)):05}"
+            folder = naming.sub_run(f"{step}/{tag.translate(_ESCAPED_SEPARATORS)}")
+            files = embedding(f"{tag}:{step}", folder, mat, metadata, metadata_header, label_img)
+        self._put(Row.joined([instruction(SideFile(*file)) for file in files]))
+
+    def add_graph(
+        self,
+        model: Any,
+        input_to_model: Any = None,
+        verbose: bool = False,
+        use_strict_trace: bool = True,
+    ) -> None:
+        """Logs the graph of a torch module, traced at the call. `verbose` prints its nodes."""
+        nodes = nodes_of(model, input_to_model, strict=use_strict_trace)
+        if verbose:
+            print(
+                *(f"{each.name} = {each.op}({', '.join(each.inputs)})" for each in nodes), sep="\n"
+            )
+        self._record_untagged("graph", partial(media.graph, nodes))
+
+    def add_onnx_graph(self, prototxt: str | os.PathLike[str]) -> None:
+        """Logs the graph of the ONNX model in a file, which is read at the call."""
+        model = require("onnx", extra="onnx").load(prototxt, load_external_data=False)
+        self._record_untagged("graph", partial(media.graph, model))
+
+    def add_custom_scalars(self, layout: ChartLayout) -> None:
+        """Lays out charts: `{category: {title: ["Multiline" or "Margin", tags]}}`."""
+        self._record_untagged("layout", partial(chart_layout, layout))
+
+    def add_custom_scalars_multilinechart(
+        self, tags: Sequence[str], category: str = "default", title: str = "untitled"
+    ) -> None:
+        """Lays out one chart with a line for each tag."""
+        self.add_custom_scalars({category: {title: ["Multiline", tags]}})
+
+    def add_custom_scalars_marginchart(
+        self, tags: Sequence[str], category: str = "default", title: str = "untitled"
+    ) -> None:
+        """Lays out one chart of three tags: a value, and the lower and upper edges of its band."""
+        self.add_custom_scalars({category: {title: ["Margin", tags]}})
+
+    def add_hparams(
+        self,
+        hparam_dict: Mapping[str, Any],
+        metric_dict: Mapping[str, Any],
+        hparam_domain_discrete: Mapping[str, Sequence[Any]] | None = None,
+        run_name: str | None = None,
+        global_step: Any = None,
+        *,
+        name: str | None = None,
+    ) -> None:
+        """Logs one trial to a sub-run called `run_name` (or `name`), by default the time."""
+        domains = hparam_domain_discrete or {}
+        if not all(isinstance(each, Mapping) for each in (hparam_dict, metric_dict, domains)):
+            raise TypeError("hparam_dict, metric_dict and hparam_domain_discrete must be mappings")
+        sub_run, step = run_name or name or str(time.time()), torch_step(global_step)
+        rows = [
+            self._session.rows.untagged("hparams", take, step, inputs.name(sub_run, "run name"))
+            for take in trial(hparam_dict, metric_dict, domains)
+        ]
+        rows += [self._scalar_row(*metric, step, None, sub_run) for metric in metric_dict.items()]
+        self._put(Row.joined(rows))
