@@ -1,0 +1,84 @@
+"""`SummaryWriter` where neither torch nor its class is at hand."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+import aiotb
+
+
+@pytest.mark.parametrize(
+    ("method", "args", "error", "cause"),
+    [
+        ("add_image", ("cat", np.ones((8, 8, 3))), ValueError, "'cat': .* 8 channels"),
+        ("add_text", ("note", 3), TypeError, "'note/text_summary': text must be a str"),
+        ("add_histogram", ("h", [1], float("nan")), ValueError, "'h': the step"),
+        ("add_histogram_raw", ("h", 0, 1, 1, 1, 1, [1, 2], [1]), ValueError, "equally long"),
+        ("add_pr_curve_raw", ("p", *[[1]] * 5, [1, 2]), ValueError, "equally long"),
+        ("add_custom_scalars_marginchart", (["a", "b"],), ValueError, "3 tags"),
+        ("add_custom_scalars_multilinechart", ("loss",), TypeError, "list of tags"),
+        ("add_hparams", ({"lr": [1, 2]}, {}), ValueError, "'lr' must be one number"),
+        ("add_hparams", ({"lr": 1}, {}, {"lr": ["high"]}), TypeError, "domain of 'lr'"),
+        ("add_hparams", ({"lr": 1}, {}, {"rate": [1]}), TypeError, "unknown hyperparameters"),
+        ("add_hparams", ({"lr": 1}, {"good": 1, "bad": "x"}), TypeError, "'bad'"),
+        ("add_hparams", ({"lr": 1}, None), TypeError, "mappings"),
+    ],
+)
+def test_a_refused_call_names_the_cause_and_leaves_nothing(tmp_path, method, args, error, cause):
+    with aiotb.SummaryWriter(tmp_path) as writer:
+        with pytest.raises(error, match=cause):
+            getattr(writer, method)(*args)
+        writer.add_scalar("after", 1, 0)
+    assert len(list(tmp_path.iterdir())) == 1
+    assert aiotb.read(tmp_path).keys() == [aiotb.Key("after")]
+
+
+def test_a_summary_may_be_bytes_but_not_just_any(tmp_path):
+    summary = Summary(value=[{"tag": "x", "simple_value": 1.5}])
+    with aiotb.SummaryWriter(tmp_path) as writer:
+        with pytest.raises(ValueError, match="not a serialized Summary"):
+            writer.file_writer.add_summary(b"\xff\xff")
+        with pytest.raises(TypeError, match="expected a Summary message"):
+            writer.file_writer.add_summary(summary.value[0])
+        writer.file_writer.add_summary(summary.SerializeToString(), 3, 10.0)
+        writer.file_writer.flush()
+        (point,) = EventAccumulator(str(tmp_path)).Reload().Scalars("x")
+    assert (point.step, point.value, point.wall_time) == (3, 1.5, 10)
+
+
+def test_a_run_name_stays_below_the_log_directory(tmp_path):
+    with aiotb.SummaryWriter(tmp_path / "run") as writer:
+        writer.add_hparams({"lr": 1}, {"loss": 2}, run_name="../out")
+    files = list(tmp_path.rglob("*tfevents*"))
+    assert [file.is_relative_to(tmp_path / "run") for file in files] == [True, True]
+
+
+def test_an_unpickled_writer_logs_other_records_too(tmp_path):
+    with aiotb.SummaryWriter(tmp_path) as writer, pickle.loads(pickle.dumps(writer)) as copy:
+        copy.add_histogram("h", [1, 2], 5)
+    (event,) = EventAccumulator(str(tmp_path)).Reload().Histograms("h")
+    assert (event.step, event.histogram_value.sum) == (5, 3)
+
+
+NEVER_CLOSED = """
+import sys
+sys.modules.update(torch=None, tensorboard=None)
+import numpy as np
+import aiotb
+
+writer = aiotb.SummaryWriter(sys.argv[1])
+writer.add_image("picture", np.ones((3, 4, 4)))
+writer.add_video("clip", np.eye(4).reshape(1, 4, 1, 2, 2))
+writer.add_embedding(np.eye(2), label_img=np.ones((2, 3, 4, 4)))
+"""
+
+
+def test_records_are_encoded_at_exit_without_torch_or_tensorboard(tmp_path):
+    subprocess.run([sys.executable, "-c", NEVER_CLOSED, tmp_path], check=True)
+    assert EventAccumulator(str(tmp_path)).Reload().Tags()["images"] == ["picture", "clip"]
+    assert "00000/default/sprite.png" in (tmp_path / "projector_config.pbtxt").read_text()
