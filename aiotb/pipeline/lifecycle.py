@@ -122,6 +122,9 @@ def _after_fork_in_child() -> None:
         session.become_copy()
 
 
+# The first finalizer registers the exit hook of them all. It must run after the drain, since
+# file systems close their connections in it.
+weakref.finalize(_drain, lambda: None).detach()
 atexit.register(_drain)  # on import, so that it runs after the handlers that the program adds
 if sys.platform != "win32":
     os.register_at_fork(

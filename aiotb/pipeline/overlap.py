@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import aiofiles.os
 
-from aiotb.pipeline.signals import OwnThread
+from aiotb.storage.threads import OwnThread
 
 T = TypeVar("T")
 

@@ -25,7 +25,9 @@ class Session:
         store = store_at(path)
         options = options.checked(store.flush_interval)
         if options.output != "events" and not store.appendable:
-            raise ValueError(f"text output needs files that can be appended to, unlike {path}")
+            raise ValueError(
+                f"text output needs files that can be appended to, unlike {store.location}"
+            )
         self._begin(Setup(store, options, Routes(options), {}, os.urandom(8).hex(), time()))
         if not options.silent:
             self._watch_sigterm()

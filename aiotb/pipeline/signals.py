@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable, Generator
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from aiotb.storage.threads import OwnThread
+
 T = TypeVar("T")
 
 
@@ -57,13 +59,6 @@ def block(operation: Operation[T]) -> T:
             except StopIteration as stop:
                 return stop.value  # type: ignore[no-any-return]
             wait.block()
-
-
-class OwnThread(threading.Thread):
-    """A thread of aiotb's. Finalizers can run on it, and may log, but it never waits for a writer."""
-
-    def __init__(self, target: Callable[[], object], name: str) -> None:
-        super().__init__(target=target, name=name, daemon=True)
 
 
 def on_own_thread() -> bool:

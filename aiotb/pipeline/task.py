@@ -153,6 +153,8 @@ class WriterTask:
             )
 
     def _write_one(self, outlet: Outlet) -> None:
+        if any(isinstance(error, ConnectionError) for error in self._errors):
+            return  # every other file would wait as long to learn the same
         before = outlet.written
         try:
             outlet.write()

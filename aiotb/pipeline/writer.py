@@ -13,8 +13,9 @@ from aiotb.pipeline import lifecycle
 from aiotb.pipeline.channel import Channel
 from aiotb.pipeline.options import Options, log
 from aiotb.pipeline.routes import Routes
-from aiotb.pipeline.signals import Operation, OwnThread, Signal, Wait, on_own_thread
+from aiotb.pipeline.signals import Operation, Signal, Wait, on_own_thread
 from aiotb.storage import Store
+from aiotb.storage.threads import OwnThread
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from aiotb.storage.store import Store
 Location: TypeAlias = str | os.PathLike[str] | MemoryRun
 
 _URL = re.compile(r"[a-zA-Z][\w+.-]+(://|::)")
+_LOCAL_URL = re.compile(r"(file|local)://(/(?=[a-zA-Z]:))?")  # a drive letter follows a slash
 
 
 def is_url(location: object) -> bool:
@@ -23,6 +24,8 @@ def store_at(location: Location | Store) -> Store:
         return location
     if isinstance(location, MemoryRun):
         return location._store
+    if local := _LOCAL_URL.match(str(location)):
+        return LocalStore(str(location)[local.end() :])
     if is_url(str(location)):
         from aiotb.storage.objects import ObjectStore
 

@@ -1,0 +1,138 @@
+"""Getting an fsspec file system that still works at exit and after a fork, and fails plainly."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import selectors
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVarTuple
+
+from aiotb.storage import urls
+from aiotb.storage.threads import OwnThread
+
+try:
+    import fsspec
+except ImportError as error:
+    raise ImportError("a URL needs fsspec: pip install 'aiotb[fsspec]'") from error
+
+Ts = TypeVarTuple("Ts")
+
+_CLOUD_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_")
+# Left alone, s3fs repeats each of botocore's five attempts five times. The writer retries anyway.
+_S3_CONFIG = {"retries": {"mode": "standard", "total_max_attempts": 2}, "max_pool_connections": 32}
+
+
+class Connection:
+    """Making one imports what the URL needs, and touches no network."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._classes = {protocol: _class_for(protocol, url) for protocol in urls.protocols(url)}
+        self._local = threading.local()  # a blocking file system may not be safe to share
+
+    @contextlib.contextmanager
+    def use(self) -> Iterator[tuple[Any, str]]:
+        """The file system and the URL's path in it. Any failure inside becomes an `OSError`."""
+        try:
+            if getattr(self._local, "pid", None) != os.getpid():
+                self._local.opened, self._local.pid = self._open(), os.getpid()
+            yield self._local.opened
+        except Exception as error:
+            if not isinstance(error, FileNotFoundError):
+                self._local.pid = None  # a dropped connection need not mend itself
+            quotes_no_secret = urls.redacted(self._url) == self._url
+            raise _plain(error, self._url) from (error if quotes_no_secret else None)
+
+    def _open(self) -> tuple[Any, str]:
+        options = {protocol: _options(kind) for protocol, kind in self._classes.items()}
+        system, root = fsspec.core.url_to_fs(self._url, skip_instance_cache=True, **options)
+        if "s3" in system.protocol:
+            system.retries = 1
+        return _loop().shared(system) if system.async_impl else system, root.rstrip("/")
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    """Runs the asynchronous file systems. fsspec's own loop cannot open a connection at exit."""
+
+    def __init__(self) -> None:
+        # Unlike epoll, poll keeps no state in the kernel for a forked child to disturb.
+        super().__init__(getattr(selectors, "PollSelector", selectors.SelectSelector)())
+        self._systems: dict[object, Any] = {}
+
+    def shared(self, system: Any) -> Any:
+        """The one client for these settings. It is kept: collected, it would close on any loop."""
+        cloud = frozenset(
+            item for item in os.environ.items() if item[0].startswith(_CLOUD_VARIABLES)
+        )
+        settings = repr(system.storage_options | {"loop": None})
+        return self._systems.setdefault((type(system), settings, cloud), system)
+
+    def run_in_executor(self, executor: Any, func: Callable[[*Ts], Any], *args: *Ts) -> Any:
+        """Look names up and load certificates right here: executors refuse work at exit."""
+        future = self.create_future()
+        try:
+            future.set_result(func(*args))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+_loops: dict[int, _Loop] = {}  # by process; a child keeps its parent's, and leaves it alone
+
+
+def _loop() -> _Loop:
+    if (pid := os.getpid()) not in _loops:
+        loop = _Loop()
+        if _loops.setdefault(pid, loop) is not loop:
+            loop.close()
+        else:
+            try:
+                OwnThread(loop.run_forever, "aiotb-fsspec").start()
+            except RuntimeError:  # some versions of Python start no thread at exit
+                _loops.pop(pid).close()
+                raise
+    return _loops[pid]
+
+
+def _class_for(protocol: str, url: str) -> Any:
+    try:
+        return fsspec.get_filesystem_class(protocol)
+    except ImportError as error:
+        raise ImportError(f"cannot open {urls.redacted(url)}: {error}") from error
+    except ValueError:
+        raise ValueError(
+            f"cannot open {urls.redacted(url)}: fsspec knows no protocol {protocol!r}"
+        ) from None
+
+
+def _options(kind: Any) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    if kind.async_impl:
+        options |= {"loop": _loop(), "use_listings_cache": False}
+    if "s3" in kind.protocol:
+        configured = fsspec.config.apply_config(kind, {})
+        options["config_kwargs"] = _S3_CONFIG | configured.get("config_kwargs", {})
+    return options
+
+
+def _plain(error: Exception, url: str) -> OSError:
+    reason = urls.scrubbed(str(error) or type(error).__name__, url)
+    if isinstance(error, FileNotFoundError):
+        return FileNotFoundError(reason)
+    if isinstance(error, PermissionError) or _from_botocore(error, "NoCredentialsError"):
+        return PermissionError(f"access is refused, so check the credentials ({reason})")
+    if isinstance(error, ConnectionError | TimeoutError) or _from_botocore(
+        error, "ConnectionError", "HTTPClientError"
+    ):
+        return ConnectionError(f"the store cannot be reached ({reason})")
+    plain = OSError(reason)
+    plain.errno = getattr(error, "errno", errno.EIO)
+    return plain
+
+
+def _from_botocore(error: Exception, *kinds: str) -> bool:
+    module = sys.modules.get("botocore.exceptions")
+    return module is not None and isinstance(error, tuple(getattr(module, kind) for kind in kinds))
