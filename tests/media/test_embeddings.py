@@ -73,3 +73,8 @@ def test_a_refused_embedding_leaves_no_file(run, arguments, cause):
     with aiotb.SummaryWriter(run) as writer, pytest.raises(ValueError, match=cause):
         writer.add_embedding(**{"mat": np.eye(2)} | arguments)
     assert not list(run.rglob("*.tsv"))
+
+
+def test_a_large_embedding_is_written_whole(run):
+    (entry,) = embed(run, np.ones((2001, 1000), bool))
+    assert (run / entry.tensor_path).read_bytes() == (b"1\t" * 999 + b"1\n") * 2001

@@ -14,6 +14,8 @@ from aiotb.format.schema import Message, message_class
 
 _Config = message_class("ProjectorConfig")
 
+# Printing a whole vocabulary would hold up the writer for longer than closing waits.
+_MOST_DEFERRED_VALUES = 2_000_000
 _VISIBLE_SEPARATORS = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
 
 
@@ -40,7 +42,7 @@ def embedding(
     if matrix.ndim != 2 or not matrix.size:
         raise ValueError(f"an embedding must have shape (N, D), not {matrix.shape}")
     entry = _Config.Embedding(tensor_name=name, tensor_path=f"{folder}/tensors.tsv")
-    files = [SideFile(entry.tensor_path, matrix.nbytes, lambda _: _vectors_tsv(matrix))]
+    files = []
     if labels is not None:
         table = _labels_tsv(labels, header, len(matrix))
         entry.metadata_path = f"{folder}/metadata.tsv"
@@ -52,12 +54,19 @@ def embedding(
         entry.sprite.single_image_dim.extend([batch.shape[2], batch.shape[1]])
         files.append(_sprite(entry.sprite.image_path, batch))
     index = SideFile("projector_config.pbtxt", entry.ByteSize(), lambda old: _listed(entry, old))
-    return [*files, index]
+    return [_vectors(entry.tensor_path, matrix), *files, index]
 
 
 def _check_count(found: int, what: str, vectors: int) -> None:
     if found != vectors:
         raise ValueError(f"an embedding of {vectors} vectors was given {found} {what}")
+
+
+def _vectors(path: str, matrix: Array) -> SideFile:
+    if matrix.size <= _MOST_DEFERRED_VALUES:
+        return SideFile(path, matrix.nbytes, lambda _: _vectors_tsv(matrix))
+    table = _vectors_tsv(matrix)
+    return SideFile(path, len(table), lambda _: table)
 
 
 def _vectors_tsv(matrix: Array) -> bytes:
