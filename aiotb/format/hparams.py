@@ -17,7 +17,11 @@ def records(wall_time: float, hparams: Mapping[str, Any]) -> bytes:
     plugin = {"plugin_name": "hparams", "content": content.SerializeToString()}
     value = {"tag": "_hparams_/session_start_info", "metadata": {"plugin_data": plugin}}
     shown = record(Event(wall_time=wall_time, summary={"value": [value]}))
-    return shown + note(wall_time, hparams=json.dumps(_tagged(hparams)))
+    return shown + typed_record(wall_time, hparams)
+
+
+def typed_record(wall_time: float, hparams: Mapping[str, Any]) -> bytes:
+    return note(wall_time, hparams=json.dumps(_tagged(hparams)))
 
 
 def from_note(text: str) -> dict[str, Any]:

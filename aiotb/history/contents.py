@@ -70,6 +70,11 @@ class Contents:
         self._epoch_marks: dict[str | None, list[tuple[int, int]]] = defaultdict(list)
         self.damage = self._scanner.damage
 
+    @property
+    def scanned(self) -> int:
+        """The offset at which the next record is expected."""
+        return self._scanner.offset
+
     def scan(self, size: int, keep: Keep) -> Iterator[dict[Label, Points]]:
         """The points of each further block, up to `size`, under the labels that `keep` wants."""
         for block in self._scanner.blocks(size):
@@ -92,7 +97,7 @@ class Contents:
         if not marks:
             return np.full(len(offsets), NO_EPOCH)
         starts, epochs = np.array([(-1, NO_EPOCH), *marks]).T
-        return epochs.take(starts.searchsorted(offsets) - 1)
+        return np.asarray(epochs[starts.searchsorted(offsets) - 1])
 
     def _by_label(self, tags: Array, points: Points, keep: Keep) -> dict[Label, Points]:
         labels: list[Label] = [(tag, "scalar") for tag in self._decoder.tags]

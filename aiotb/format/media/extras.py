@@ -4,13 +4,13 @@ import importlib
 from typing import Any
 
 
-def require(module: str, *, extra: str) -> Any:
+def require(module: str, *, extra: str, by: str = "this record") -> Any:
     """Imports `module`, or raises an `ImportError` that names the extra which brings it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"this record needs aiotb's `{extra}` extra: pip install 'aiotb[{extra}]'", name=module
+            f"{by} needs aiotb's `{extra}` extra: pip install 'aiotb[{extra}]'", name=module
         ) from error
 
 
