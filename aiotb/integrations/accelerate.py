@@ -1,0 +1,45 @@
+"""A tracker for accelerate."""
+
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+from accelerate import tracking
+
+from aiotb.integrations.adapting import log_number_or_text
+from aiotb.integrations.summary_writer import SummaryWriter
+from aiotb.storage import store_at
+
+__all__ = ["TensorBoardTracker"]
+
+
+class TensorBoardTracker(tracking.TensorBoardTracker):
+    """Replaces `log_with="tensorboard"`: pass `log_with=TensorBoardTracker(run_name, logging_dir)`.
+
+    Further keywords go to `SummaryWriter`. It keeps the stock tracker's name, so
+    `get_tracker("tensorboard")` and `log_kwargs` find it.
+    """
+
+    @tracking.on_main_process
+    def start(self) -> None:
+        """Open `<logging_dir>/<run_name>`."""
+        self.logging_dir = os.path.join(self.logging_dir_param, self.run_name)
+        self.writer = SummaryWriter(self.logging_dir, **self.init_kwargs)
+
+    @tracking.on_main_process
+    def store_init_configuration(self, values: Mapping[str, Any]) -> None:
+        """Log hyperparameters to a sub-run named by the time, which also gets `hparams.yml`."""
+        sub_run = str(time.time())
+        self.writer.add_hparams(values, {}, run_name=sub_run)
+        store_at(self.logging_dir).put(f"{sub_run}/hparams.yml", yaml.dump(values).encode())
+
+    @tracking.on_main_process
+    def log(self, values: Mapping[str, Any], step: int | None = None, **kwargs: Any) -> None:
+        """Log numbers and texts. The numbers of a nested mapping share one chart."""
+        for tag, value in values.items():
+            if isinstance(value, Mapping):
+                self.writer.add_scalars(tag, value, step, **kwargs)
+            else:
+                log_number_or_text(self.writer, tag, value, step, **kwargs)

@@ -1,0 +1,79 @@
+"""A callback for Hugging Face's `Trainer`."""
+
+import os
+from typing import Any
+
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers.integrations.integration_utils import default_logdir, rewrite_logs
+
+from aiotb.integrations.adapting import log_number_or_text
+from aiotb.integrations.summary_writer import SummaryWriter
+
+__all__ = ["TensorBoardCallback"]
+
+
+class TensorBoardCallback(TrainerCallback):
+    """Replaces `report_to="tensorboard"`: pass it in the Trainer's `callbacks`.
+
+    It logs to `tb_writer` if given, else to `$TENSORBOARD_LOGGING_DIR`, else to a dated directory
+    under `<output_dir>/runs`. Each named trial of a search gets a directory of its own.
+    """
+
+    def __init__(self, tb_writer: SummaryWriter | None = None) -> None:
+        self.tb_writer = tb_writer
+        self.logging_dir = os.path.expanduser(os.environ.get("TENSORBOARD_LOGGING_DIR", "")) or None
+        self._chooses_directory = tb_writer is None
+        self._training = False
+
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        """Log the training arguments and the model's configuration as texts."""
+        if not state.is_world_process_zero:
+            return
+        self._training = True
+        if self._chooses_directory and state.is_hyper_param_search and state.trial_name:
+            self._close()
+            self.tb_writer, self.logging_dir = None, _dated_directory(args, state.trial_name)
+        writer = self._writer(args)
+        writer.add_text("args", args.to_json_string())
+        config = getattr(kwargs.get("model"), "config", None)
+        if config is not None and hasattr(config, "to_json_string"):
+            writer.add_text("model_config", config.to_json_string())
+
+    def on_log(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        """Log numbers and texts under "train/", "eval/" and "test/"."""
+        if state.is_world_process_zero:
+            writer = self._writer(args)
+            for tag, value in rewrite_logs(kwargs["logs"]).items():
+                log_number_or_text(writer, tag, value, state.global_step)
+
+    def on_evaluate(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        """Flush after an evaluation outside training, since no other hook will follow it."""
+        if self.tb_writer is not None and not self._training:
+            self.tb_writer.flush()
+
+    def on_train_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        """Write what is left. A later evaluation logs to the same directory."""
+        self._training = False
+        self._close()
+
+    def _writer(self, args: TrainingArguments) -> SummaryWriter:
+        if self.tb_writer is None:
+            self.logging_dir = self.logging_dir or _dated_directory(args)
+            self.tb_writer = SummaryWriter(self.logging_dir)
+        return self.tb_writer
+
+    def _close(self) -> None:
+        if self.tb_writer is not None:
+            self.tb_writer.close()
+
+
+def _dated_directory(args: TrainingArguments, *below: str) -> str:
+    return os.path.join(args.output_dir or "", default_logdir(), *below)
