@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any, Generic, TypeVar
 
 from aiotb.format.draft import Draft
-from aiotb.format.points import Reduction
+from aiotb.format.points import Definition, Reduction
 from aiotb.pipeline import inputs
 from aiotb.pipeline.options import (
     DEFAULT_CAPACITY,
@@ -34,6 +34,8 @@ Noted = TypeVar("Noted")  # what a call that never waits returns
 
 
 class Calls(ABC, Generic[Done, Noted]):
+    _session_type = Session
+
     def __init__(
         self,
         path: Location,
@@ -70,7 +72,7 @@ class Calls(ABC, Generic[Done, Noted]):
             output=output,
             defer_tensors=defer_tensors,
         )
-        self._session = Session(path, options.ranked(rank, world_size, rank_zero_only))
+        self._session = self._session_type(path, options.ranked(rank, world_size, rank_zero_only))
         self._opened()
 
     @abstractmethod
@@ -320,6 +322,9 @@ class Calls(ABC, Generic[Done, Noted]):
         """
         draft = partial(_media().graph, model, inputs)
         return self._put_made_aside(partial(self._session.rows.untagged, "graph", draft))
+
+    def _definition_of(self, name: str) -> Definition | None:
+        return self._session.writer.setup.routes.definitions.get(name)
 
     def _record(
         self,

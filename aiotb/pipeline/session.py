@@ -38,8 +38,11 @@ class Session:
         self.rows = Rows(setup.routes, setup.options.defer_tensors)
         self._scalar_ids = setup.routes.scalar_ids
         self._epochs = dict(setup.epochs)
-        self.writer = Writer(setup)
+        self.writer = self._new_writer(setup)
         lifecycle.sessions.add(self)
+
+    def _new_writer(self, setup: Setup) -> Writer:
+        return Writer(setup)
 
     # Logging
 
@@ -211,9 +214,11 @@ class Session:
                 f"the logger of {self.store.location} is closed: open a new one to log more"
             )
         # Of several threads that reopen at once, all must get the same writer.
-        self.writer = vars(writer).setdefault("successor", Writer(self._setup_of_copy()))
+        candidate = self._new_writer(self._setup_of_copy())
+        successor: Writer = vars(writer).setdefault("successor", candidate)
+        self.writer = successor
         self._watch_sigterm(if_possible=True)
-        return self.writer
+        return successor
 
     def _watch_sigterm(self, if_possible: bool = False) -> None:
         if self.options.flush_on_sigterm:
@@ -224,7 +229,7 @@ class Session:
     def become_copy(self) -> None:
         """In a forked child: leave the inherited buffer to the parent, and start afresh."""
         closed = self.writer.deadline is not None
-        self.writer = Writer(self._setup_of_copy())
+        self.writer = self._new_writer(self._setup_of_copy())
         if closed:
             self.begin_close()
 

@@ -208,9 +208,7 @@ class Writer:
 
     def _run(self) -> None:
         try:
-            with lifecycle.importing:  # protobuf and the rest load here, off the caller's thread
-                from aiotb.pipeline.task import WriterTask
-            WriterTask(self).run()
+            self._run_task()
         except BaseException as error:
             self.failure = error
             if self.opened.is_set:
@@ -219,6 +217,11 @@ class Writer:
             if self.orphaned:
                 self._report_for_owner()
             self.finish()
+
+    def _run_task(self) -> None:
+        with lifecycle.importing:  # protobuf and the rest load here, off the caller's thread
+            from aiotb.pipeline.task import WriterTask
+        WriterTask(self).run()
 
     def _report_for_owner(self) -> None:
         if not self.concluded and (cause := self.failure or self.spoiled):
