@@ -1,0 +1,58 @@
+"""The `aiotb` command."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from aiotb.cli import terminal
+from aiotb.cli.check import check
+from aiotb.cli.export import export
+from aiotb.cli.ingest import ingest
+from aiotb.cli.plot import plot
+from aiotb.cli.rewrite import rewrite
+from aiotb.cli.show import show
+from aiotb.cli.watch import watch
+from aiotb.errors import Error
+from aiotb.storage import is_url, urls
+
+__all__ = ["main"]
+
+_FAILED = 2  # 1 is for faults found in the data: damage, or bad lines
+
+_app = typer.Typer(
+    help="Look at, convert and write TensorBoard runs. Wherever a path goes, so does a URL.",
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (show, watch, plot, export, check, rewrite, ingest):
+    _app.command()(_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status. Any failure is told in one line."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    command = typer.main.get_command(_app)
+    try:
+        with terminal.attached():
+            return command.main(arguments or ["--help"], "aiotb", standalone_mode=False) or 0
+    except Exception as error:
+        message = "; ".join([_explained(error), *getattr(error, "__notes__", ())])
+        for url in filter(is_url, arguments):
+            message = urls.scrubbed(message, url)
+        terminal.say(f"error: {message}")
+        return _FAILED
+
+
+def _explained(error: Exception) -> str:
+    match error:
+        case object(format_message=usage):  # typer's; their class differs between its versions
+            return f"{usage()} (see --help)"
+        case OSError(strerror=str(reason), filename=str(path)):
+            return f"{path}: {reason}"
+        case KeyError(args=[str(message)]):
+            return message
+        case Error() | OSError() | ValueError() | ImportError():
+            return str(error)
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,67 @@
+"""`aiotb export`."""
+
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Literal
+
+import typer
+
+from aiotb.cli import files, selection, tables, terminal
+from aiotb.cli.tables import Rows
+from aiotb.format.points import Key
+from aiotb.history.frames import COLUMNS
+from aiotb.history.runs import Runs, read_runs
+from aiotb.history.series import Series
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+def export(
+    paths: selection.Paths,
+    key: selection.Patterns = None,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="Where to; - is standard output.")
+    ] = "-",
+    format: Annotated[
+        Literal["csv", "jsonl", "parquet"] | None,
+        typer.Option(help="By default the output's suffix, or CSV on standard output."),
+    ] = None,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="All that is stored: nothing superseded or merged.")
+    ] = False,
+) -> None:
+    """Write every point as CSV, JSON Lines or Parquet."""
+    kind = format or ("csv" if output == "-" else files.suffix(output))
+    to_screen = output == "-" and sys.stdout.isatty()
+    if to_screen and kind == "parquet":
+        raise ValueError("Parquet is not for a terminal: give --output")
+    if kind not in tables.FORMATS:
+        raise ValueError(f"{output} does not end in .csv, .jsonl or .parquet: give --format")
+    write = tables.writer(kind, to_screen)
+    runs = read_runs(paths, raw=raw)
+    chosen = [pair for pairs in selection.select(runs, key).values() for pair in pairs]
+    position = {name: at for at, name in enumerate(runs)}
+    chosen.sort(key=lambda pair: position[pair[0]])
+    shown = contextlib.nullcontext(chosen) if to_screen else terminal.progress(chosen, "Exporting")
+    with files.opened(output, "wb") as file, shown as each:
+        write(file, _rows(runs, each, raw))
+
+
+def _rows(runs: Runs, chosen: Iterable[tuple[str, Key]], raw: bool) -> Iterator[Rows]:
+    for run, series in selection.curves(runs, chosen):
+        if raw and selection.is_further_reduction(series):
+            continue
+        if raw and len(series.ranks) > 1:
+            for rank in series.ranks:
+                yield from _pieces(run, runs[run].scalars(*series.key, rank=rank))
+        else:
+            yield from _pieces(run, series)
+
+
+def _pieces(run: str, series: Series) -> Iterator[Rows]:
+    rank = series.ranks[0] if len(series.ranks) == 1 else None
+    for start in range(0, len(series), _ROWS_AT_ONCE):
+        piece = slice(start, start + _ROWS_AT_ONCE)
+        columns = [getattr(series, f"{title}s")[piece] for title in COLUMNS]
+        yield Rows((run, *series.key, rank), columns)

@@ -1,0 +1,114 @@
+"""`aiotb ingest`."""
+
+import contextlib
+import io
+import signal
+import sys
+from collections.abc import Iterator
+from typing import Annotated, BinaryIO, TextIO
+
+import typer
+
+from aiotb.cli import files, json_lines, terminal
+from aiotb.cli.wording import counted
+from aiotb.pipeline import inputs
+from aiotb.storage.naming import Layout
+from aiotb.sync import SyncLogger
+
+_GRACE = 1.0  # seconds
+
+
+def ingest(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The run to write, or to resume.")],
+    file: Annotated[
+        str, typer.Argument(metavar="[FILE]", help="What to read; - is standard input.")
+    ] = "-",
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For lines that have no split.")
+    ] = None,
+    step_key: Annotated[str, typer.Option(metavar="FIELD", help="Holds the step.")] = "step",
+    layout: Annotated[Layout, typer.Option(help="What gets a directory.")] = "key",
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="Of the input.")] = "utf-8",
+) -> int:
+    """Log JSON Lines such as {"step": 1, "loss": 0.5}, live.
+
+    A bad line is named and skipped, and makes the exit status 1.
+    """
+    split = None if split is None else inputs.name(split, "split")
+    with (
+        files.opened(file, "rb") as source,
+        _decoded(source, encoding) as text,
+        SyncLogger(run, layout=layout, flush_on_sigterm=True) as logger,
+        _patient_at_interrupt(),
+    ):
+        feed = _Feed(logger, split, step_key)
+        lines = json_lines.lines(text)
+        # On a pipe, the screen belongs to the program that feeds it.
+        shown = terminal.progress(lines, "Logging") if source.seekable() else None
+        with shown or contextlib.nullcontext(lines) as each:
+            for number, line in enumerate(each, 1):
+                feed.take(number, line)
+    if feed.bad_lines:
+        points = counted(logger.stats().written, "point")
+        terminal.say(f"logged {points}, and skipped {counted(feed.bad_lines, 'bad line')}")
+    return int(feed.bad_lines > 0)
+
+
+class _Feed:
+    def __init__(self, logger: SyncLogger, split: str | None, step_key: str) -> None:
+        self.bad_lines = 0
+        self._logger, self._split, self._step_key = logger, split, step_key
+        self._remarked: set[str] = set()
+
+    def take(self, number: int, line: str) -> None:
+        try:
+            if (entry := json_lines.parse(line, self._step_key)) is None:
+                return
+            split = self._split if entry.split is None else entry.split
+            if entry.epoch is not None and entry.epoch >= 0:
+                self._logger.epoch(entry.epoch, split=split)
+            self._logger.scalars(
+                entry.values, entry.step, split=split, count=entry.weight, wall_time=entry.wall_time
+            )
+        except (ValueError, TypeError) as error:
+            self.bad_lines += 1
+            terminal.say(f"line {number}: {error!s:.400}")
+            return
+        for remark in entry.remarks:
+            if remark not in self._remarked:
+                self._remarked.add(remark)
+                terminal.say(f"warning: from line {number} on, {remark}")
+
+
+@contextlib.contextmanager
+def _decoded(source: BinaryIO, encoding: str) -> Iterator[TextIO]:
+    try:
+        text = io.TextIOWrapper(source, encoding, errors="surrogateescape")
+    except LookupError:
+        raise ValueError(f"there is no text encoding named {encoding!r}") from None
+    try:
+        yield text
+    finally:
+        text.detach()  # the source is not ours to close
+
+
+@contextlib.contextmanager
+def _patient_at_interrupt() -> Iterator[None]:
+    """Ctrl-C takes effect a moment later, since the pipe still holds its writer's last lines."""
+    if sys.platform == "win32" or signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        yield
+        return
+
+    def count_down(*_: object) -> None:
+        signal.signal(signal.SIGINT, previous)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, _GRACE)
+
+    previous = signal.signal(signal.SIGINT, count_down)
+    try:
+        yield
+    finally:
+        if interrupted := signal.signal(signal.SIGINT, previous) is not count_down:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+    if interrupted:
+        raise KeyboardInterrupt

@@ -1,0 +1,37 @@
+"""The sources and the destination of a rewrite, checked."""
+
+import os
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from aiotb.history.event_file import EventFile
+from aiotb.history.run import Run
+from aiotb.storage import is_url
+from aiotb.storage.store import Store
+
+
+def opened(source: Store) -> Run:
+    run = Run(source, source.walk(), raw=True)
+    if not run._listing.files and not run.keys():
+        raise FileNotFoundError(f"there is no run at {source.location}")
+    return run
+
+
+def refuse_unfit(destination: Store, sources: Iterable[Store], files: Iterable[EventFile]) -> None:
+    target = _resolved(destination.location)
+    # A link within a source may lead anywhere, so the folders of its files count as well.
+    folders = {file.store.describe(file.directory) for file in files}
+    for place in [*(source.location for source in sources), *sorted(folders)]:
+        if target.is_relative_to(taken := _resolved(place)) or taken.is_relative_to(target):
+            raise ValueError(
+                f"the destination {destination.location} overlaps the source {place}: "
+                "choose a folder outside it"
+            )
+    if destination.names(""):
+        raise FileExistsError(f"the destination {destination.location} is not empty")
+
+
+def _resolved(location: str) -> PurePath:
+    return PurePath(
+        location.rpartition("::")[2] if is_url(location) else os.path.realpath(location)
+    )

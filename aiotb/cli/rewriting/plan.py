@@ -1,0 +1,154 @@
+"""From sources to a copy, key by key. All that can be refused is, before anything is written."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple, get_args
+
+from aiotb.cli import terminal
+from aiotb.cli.rewriting import leftovers, places
+from aiotb.cli.rewriting.copy import Copy
+from aiotb.cli.rewriting.edits import Edits
+from aiotb.cli.rewriting.pieces import COLUMNS, Piece, merged_series, merged_values
+from aiotb.format.points import Definition, Key, Kind, Role
+from aiotb.history.event_file import EventFile
+from aiotb.history.run import Run
+from aiotb.history.series import Series
+from aiotb.history.stored import Stored
+from aiotb.pipeline.router import _description
+from aiotb.storage import naming, store_at
+
+_CHART_LAYOUT = "custom_scalars__config__"  # it has a step, but belongs to none
+
+
+class _Origin(NamedTuple):
+    run: Run
+    key: Key
+
+
+class Plan:
+    def __init__(
+        self,
+        sources: list[str],
+        destination: str,
+        layout: naming.Layout | None,
+        edits: Edits,
+        merge: bool,
+    ) -> None:
+        self.superseded = 0
+        self._edits, self._merge = edits, merge
+        self._stores = [store_at(source) for source in sources]
+        self._runs = [places.opened(store) for store in self._stores]
+        self._files = [file for run in self._runs for file in run._listing.files]
+        places.refuse_unfit(target := store_at(destination), self._stores, self._files)
+        with terminal.progress(self._files, "Scanning") as files:
+            headers = [file.contents.header for file in files]
+        world_size = max((header.world_size for header in headers if header), default=0)
+        self.copy = Copy(target, layout or _layout_of(self._files), world_size)
+        self._definitions: dict[str, Definition] = {}  # by new name
+        self._origins: dict[tuple[Key, Kind], list[_Origin]] = defaultdict(list)  # by new key
+        self._survey()
+        self._refuse_collisions()
+
+    def tasks(self) -> list[Callable[[], None]]:
+        """To be called in order."""
+        return [
+            self.copy.store.prepare,
+            *(partial(self._copy_leftovers, file) for file in self._files),
+            *(partial(self._copy_key, *new, old) for new, old in self._origins.items()),
+            self._copy_the_rest,
+            self.copy.finish,
+        ]
+
+    def _survey(self) -> None:
+        held = [
+            (run, kind, key)
+            for run in self._runs
+            for kind in get_args(Kind)
+            for key in run._keys(kind)
+        ]
+        self._edits.verify({key.name for _, _, key in held})
+        definitions = {run: run.definitions for run in self._runs}
+        for own in definitions.values():
+            edited = filter(None, map(self._edits.definition, own.values()))
+            self._definitions.update((definition.name, definition) for definition in edited)
+        for run, kind, key in held:
+            owner = definitions[run].get(key.name.rpartition("/")[0])
+            if kind == "scalar" and owner and key.name in owner._reduced_names():
+                continue  # it is computed again from its contributions
+            if (name := self._edits.name(key.name)) is not None:
+                self._origins[Key(name, key.split), kind].append(_Origin(run, key))
+
+    def _refuse_collisions(self) -> None:
+        """Scalars that meet under one key are merged. Anything else would hide one of the two."""
+        holders: dict[tuple[str, str], tuple[Key, Key, Kind]] = {}
+        for (key, kind), origins in self._origins.items():
+            definition = self._definitions.get(key.name) if kind == "scalar" else None
+            for name in (definition and definition._reduced_names()) or [key.name]:
+                place = self.copy.place(Key(name, key.split))
+                other, its_origin, its_kind = holders.setdefault(place, (key, origins[0].key, kind))
+                if other != key or (its_kind != kind and its_origin != origins[0].key):
+                    raise ValueError(
+                        f"the {kind} {origins[0].key} would be stored in the same place as the "
+                        f"{its_kind} {its_origin}: rename or drop one, or choose another layout"
+                    )
+
+    def _copy_leftovers(self, file: EventFile) -> None:
+        split = None if file.stores_keys else file.directory or None
+        for event in leftovers.records(file):
+            self.copy.add_event(event, file.rank, split)
+
+    def _copy_key(self, key: Key, kind: Kind, origins: list[_Origin]) -> None:
+        by_rank: dict[int, list[Piece]] = defaultdict(list)
+        from_text: list[Series] = []
+        for run, old in origins:
+            if (found := run._find(old, kind, None)) is not None:
+                for piece in self._pieces(found):
+                    by_rank[piece.file.rank].append(piece)
+            elif (series := run._text_logs.series(old, raw=False)) is not None:
+                kept = self._edits.keeps(series.steps)
+                from_text.append(Series(old, *(getattr(series, each)[kept] for each in COLUMNS)))
+                by_rank.setdefault(0, [])
+        for rank, pieces in by_rank.items():
+            if kind == "scalar":
+                self._copy_scalars(key, rank, pieces, from_text if rank == 0 else [])
+            else:
+                self.copy.add_values(key, rank, merged_values(pieces))
+
+    def _pieces(self, found: Stored) -> Iterator[Piece]:
+        first_offsets = {file: int(points.offsets[0]) for file, points in found.parts}
+        found = found if self._merge else found.surviving()
+        self.superseded += found.superseded
+        for file, points in found.parts:
+            if found.key.name != _CHART_LAYOUT:
+                points = points.take(self._edits.keeps(points.steps))
+            if points.size:
+                tag, _ = file.labels[found.key, found.kind]
+                yield Piece(file, found.key, tag, points, first_offsets[file])
+
+    def _copy_scalars(self, key: Key, rank: int, pieces: list[Piece], more: list[Series]) -> None:
+        definition = self._definitions.get(key.name)
+        series = merged_series(key, definition, [*(piece.series() for piece in pieces), *more])
+        reduced = any((piece.points.roles == Role.PART).any() for piece in pieces)
+        if definition:
+            reduced, description = reduced or bool(definition.reduce), _description(definition)
+        else:
+            description = pieces[0].metadata().summary_description if pieces else ""
+        self.copy.add_scalars(series, rank, reduced, description)
+
+    def _copy_the_rest(self) -> None:
+        """Of what a run has only once, the first source's is kept."""
+        for name, definition in self._definitions.items():
+            if name not in self.copy.defined:
+                self.copy.add_definition(definition)
+        if hparams := next(filter(None, (run.hparams for run in self._runs)), None):
+            self.copy.add_hparams(hparams)
+        for store in reversed(self._stores):
+            for path, data in leftovers.projector_files(store):
+                self.copy.store.put(path, data)
+
+
+def _layout_of(files: list[EventFile]) -> naming.Layout:
+    """Other producers' directories are splits."""
+    used = [file.home.layout for file in files if file.home]
+    return next((layout for layout in naming.LAYOUTS if layout in used), "split")

@@ -1,0 +1,116 @@
+"""`aiotb show`."""
+
+from collections.abc import Iterator
+
+from rich.table import Column, Table
+from rich.text import Text
+
+from aiotb.cli import selection, terminal
+from aiotb.cli.terminal import plain
+from aiotb.cli.thinning import sparkline
+from aiotb.cli.wording import age, counted, label, number
+from aiotb.format.points import Key
+from aiotb.history.runs import Runs, read_runs
+from aiotb.history.series import Series
+
+_LONGEST_HPARAM = 200  # characters
+_MOST_NAMED = 3
+_FIGURES = "last", "best", "at step", "count", "age"
+
+
+def show(paths: selection.Paths, key: selection.Patterns = None) -> None:
+    """Summarise each key, and compare runs."""
+    runs, screen = read_runs(paths), terminal.console()
+    chosen = [pair for pairs in selection.select(runs, key).values() for pair in pairs]
+    width = min(40, max(6, (screen.width - 20) // 4))
+    table = _table(
+        Column("key", overflow="fold"),
+        *(Column(title, justify="right", no_wrap=True) for title in _FIGURES),
+        Column("trend", style="cyan", no_wrap=True),
+    )
+    notes, previous = _Notes(), None
+    with terminal.progress(chosen, "Reading") as each:
+        for run, series in selection.curves(runs, each):
+            if len(runs) > 1 and series.key != previous:
+                table.add_row(plain(label(previous := series.key), "bold"))
+            title = plain(f"  {run}" if len(runs) > 1 else label(series.key))
+            table.add_row(title, *_figures(series), sparkline(series.values, width))
+            notes.add(series)
+    if len(runs) > 1:
+        for part in _hparams(runs, screen.width):
+            screen.print(part, "")
+    screen.print(table if chosen else "No scalars.")
+    for note in notes:
+        screen.print(plain(note, "yellow"), soft_wrap=True)
+
+
+def _figures(series: Series) -> tuple[str, ...]:
+    best = series.best()
+    return (
+        number(series.values[-1]) if len(series) else "-",
+        f"{number(best.value)} {'↑' if series.higher_is_better else '↓'}" if best else "-",
+        str(best.step) if best else "-",
+        f"{len(series):,}",
+        age(series),
+    )
+
+
+def _hparams(runs: Runs, width: int) -> Iterator[Table]:
+    """A row for each run, in as many tables as it takes to fit the screen."""
+    differing = runs.differing_hparams()
+    room = left = width - max(map(len, ["run", *runs]))
+    groups: list[dict[str, list[Text]]] = []
+    for name in dict.fromkeys(name for own in differing.values() for name in own):
+        cells = [plain(_short(str(own.get(name, "-")))) for own in differing.values()]
+        needed = 2 + max(len(name), *map(len, cells))
+        if not groups or needed > left:
+            groups.append({})
+            left = room
+        groups[-1][name] = cells
+        left -= needed
+    for group in groups:
+        table = _table(*(Column(plain(title), overflow="fold") for title in ("run", *group)))
+        for row in zip(map(plain, runs), *group.values(), strict=True):
+            table.add_row(*row)
+        yield table
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _LONGEST_HPARAM else f"{text[:_LONGEST_HPARAM]}…"
+
+
+def _table(*columns: Column) -> Table:
+    return Table(*columns, box=None, pad_edge=False, header_style="dim")
+
+
+class _Notes:
+    """What was done to the stored points to make the curves."""
+
+    def __init__(self) -> None:
+        self._ranks: set[int] = set()
+        self._merged: dict[Key, None] = {}
+        self._superseded = 0
+        self._restarted: dict[Key, None] = {}
+
+    def add(self, series: Series) -> None:
+        if len(series.ranks) > 1:
+            self._ranks.update(series.ranks)
+            self._merged[series.key] = None
+        if series.superseded:
+            self._superseded += series.superseded * (not selection.is_further_reduction(series))
+            self._restarted[series.key] = None
+
+    def __iter__(self) -> Iterator[str]:
+        if self._merged:
+            yield f"Merged {len(self._ranks)} ranks per step in {_some(list(self._merged))}."
+        if self._restarted:
+            points = counted(self._superseded, "point") if self._superseded else "points"
+            yield (
+                f"A restart superseded {points} of {_some(list(self._restarted))}; "
+                "`aiotb export --raw` has them."
+            )
+
+
+def _some(keys: list[Key]) -> str:
+    more = len(keys) - _MOST_NAMED
+    return ", ".join(map(label, keys[:_MOST_NAMED])) + f" and {more} more" * (more > 0)

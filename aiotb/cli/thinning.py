@@ -1,0 +1,55 @@
+"""Fewer points for a small picture, without losing a spike."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from aiotb.format.points import Array
+
+_BARS = "▁▂▃▄▅▆▇█"
+_SPIKE = 0.25  # of the whole range
+
+
+def extremes(steps: Array, values: Array, columns: int) -> Array:
+    """The positions of the first, lowest, highest and last finite point in each column."""
+    finite = np.isfinite(values).nonzero()[0]
+    if len(finite) <= 4 * columns:
+        return finite
+    steps, values = steps[finite].astype(np.float64), values[finite]
+    starts = steps.searchsorted(np.linspace(steps[0], steps[-1], columns, endpoint=False))
+    kept = [
+        (start, start + values[start:stop].argmin(), start + values[start:stop].argmax(), stop - 1)
+        for start, stop in pairwise([*np.unique(starts).tolist(), len(steps)])
+    ]
+    return finite.take(np.unique(np.array(kept)))
+
+
+def fractions(values: Array, low: float, high: float) -> Array:
+    """Where values lie between two bounds, from 0 to 1. Halving first avoids an overflow."""
+    span = high / 2 - low / 2
+    return (values / 2 - low / 2) / span if span else np.full(len(values), 0.5)
+
+
+def sparkline(values: Array, width: int) -> str:
+    """A bar for each stretch of points, or "!" for one with a value that is not finite."""
+    if not len(values):
+        return ""
+    finite = values[np.isfinite(values)]
+    cells = np.array_split(values, min(width, len(values)))
+    low, high = finite.min(initial=np.inf), finite.max(initial=-np.inf)
+    return "".join(
+        _bar(fractions(cell, low, high)) if np.isfinite(cell).all() else "!" for cell in cells
+    )
+
+
+def _bar(heights: Array) -> str:
+    """The median, unless the stretch holds a spike or an extreme of the whole curve."""
+    median = np.median(heights)
+    distances = np.abs(heights - median)
+    if heights.max() == 1:
+        height = 1.0
+    elif heights.min() == 0 or distances.max() > max(_SPIKE, 4 * np.median(distances)):
+        height = heights[distances.argmax()]
+    else:
+        height = median
+    return _BARS[round(height * (len(_BARS) - 1))]

@@ -1,0 +1,158 @@
+"""`follow`: a live run's scalars, as they reach storage."""
+
+import threading
+import time
+import warnings
+from collections import deque
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import anyio
+import anyio.lowlevel
+import anyio.to_thread
+
+from aiotb.errors import DamageWarning
+from aiotb.format.points import Key, Points, Role
+from aiotb.history.growing import GrowingFile, GrowingRun
+from aiotb.history.series import Series
+from aiotb.storage import Location, store_at
+from aiotb.storage.store import Store
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Update(Series):
+    """New points of one key from one file, in the order that they were stored."""
+
+    file: str
+    """The file's path within the run."""
+    rank: int
+    new_key: bool
+    """Whether this is the key's first update."""
+    restart: int | None
+    """If set, this rank's earlier points of the key are superseded from this step on."""
+
+
+def follow(path: Location, *, interval: float = 1.0) -> AsyncIterator[Update]:
+    """Iterate over what a run holds, then for ever over what it gains. It need not exist yet.
+
+    The points are those of `read(path, raw=True)`: a reduced key gives its contributions, each
+    rank has updates of its own, and a restart is announced by `Update.restart`, on an update that
+    may be empty. Storage is asked every `interval` seconds, on a worker thread.
+
+    Nothing is held open, so leaving the loop needs no cleaning up. A wait that is cancelled, or
+    that raises `OSError`, loses nothing: iterating again goes on from the same place.
+    """
+    if not 0 < interval < float("inf"):
+        raise ValueError(f"interval must be a positive number of seconds, not {interval!r}")
+    return _Follower(_Poller(store_at(path)), interval)
+
+
+class _Follower(AsyncIterator[Update]):
+    """Not an async generator, which would need closing and would end at a cancellation."""
+
+    def __init__(self, poller: "_Poller", interval: float) -> None:
+        self._poller, self._interval = poller, interval
+        self._ready: deque[Update | DamageWarning] = deque()
+        self._round: Iterator[list[Update | DamageWarning]] | None = None
+        self._due = 0.0
+        self._lock = threading.Lock()  # the thread of a cancelled wait may still be at work
+
+    async def __anext__(self) -> Update:
+        """Cancelled, it leaves what it has read for the next call."""
+        await anyio.lowlevel.checkpoint()
+        while True:
+            if not self._ready:
+                await anyio.sleep(max(0, self._due - time.monotonic()))
+                await anyio.to_thread.run_sync(self._fetch, abandon_on_cancel=True)
+            elif isinstance(item := self._ready.popleft(), Update):
+                return item
+            else:
+                warnings.warn(item, stacklevel=2)
+
+    def _fetch(self) -> None:
+        """Read until one block has something to tell, so that a slow consumer bounds memory."""
+        with self._lock:
+            if self._ready:
+                return
+            self._round = self._round or self._poller.poll()
+            if items := next(filter(None, self._round), None):
+                self._ready.extend(items)
+            else:
+                self._round, self._due = None, time.monotonic() + self._interval
+
+
+class _Reach(NamedTuple):
+    """How far a key has come on one rank."""
+
+    step: int
+    wall_time: float
+
+
+class _Poller:
+    def __init__(self, store: Store) -> None:
+        self._store, self._run = store, GrowingRun(store)
+        self._keys: set[Key] = set()
+        self._reach: dict[tuple[Key, int], _Reach] = {}
+        self._begun: set[tuple[Key, str]] = set()  # with the attempt
+        self._reported: set[str] = set()
+
+    def poll(self) -> Iterator[list[Update | DamageWarning]]:
+        """One round: list the run, then tell of each new block."""
+        try:
+            sizes = self._store.walk()
+        except FileNotFoundError:
+            return
+        for file in self._run.files(sizes):
+            if file.size >= sizes[file.path]:
+                continue
+            for found in file.advance(sizes[file.path]):
+                updates = list(self._stated_restarts(file))
+                for (tag, _), points in found.items():
+                    if (logged := points.take(points.roles != Role.DISPLAY)).size:
+                        updates.append(self._arrival(file, file.declaration(tag).key, logged))
+                yield [*updates]
+            reports = [each for each in file.damage_reports() if each not in self._reported]
+            self._reported.update(reports)
+            yield [*map(DamageWarning, reports)]
+
+    def _stated_restarts(self, file: GrowingFile) -> Iterator[Update]:
+        while file.contents.supersessions:
+            for key, step in file.contents.supersessions.pop(0).cuts.items():
+                reach = self._reach.get((key, file.rank))
+                if reach and step <= reach.step:
+                    self._reach[key, file.rank] = reach._replace(step=step - 1)
+                    yield self._update(file, key, Points.blank(), restart=step)
+
+    def _arrival(self, file: GrowingFile, key: Key, points: Points) -> Update:
+        contents, first, highest = file.contents, int(points.steps[0]), int(points.steps.max())
+        attempt = contents.header.attempt if contents.header else file.path
+        reach, restart = self._reach.get((key, file.rank)), None
+        # Other producers state no restart. It is one if the file was opened after those points.
+        if reach and not file.stores_keys and (key, attempt) not in self._begun:
+            is_later = reach.wall_time <= (contents.opened or 0)
+            restart = first if is_later and first <= reach.step else None
+        if reach and restart is None:
+            highest = max(highest, reach.step)
+        self._begun.add((key, attempt))
+        self._reach[key, file.rank] = _Reach(highest, float(points.wall_times[-1]))
+        return self._update(file, key, points, restart)
+
+    def _update(self, file: GrowingFile, key: Key, points: Points, restart: int | None) -> Update:
+        is_new = key not in self._keys
+        self._keys.add(key)
+        return Update(
+            key,
+            points.steps,
+            points.values,
+            points.wall_times,
+            points.counts,
+            file.contents.epochs(key.split, points.offsets),
+            definition=file.contents.definitions.get(key.name),
+            ranks=(file.rank,),
+            late=int((points.roles == Role.LATE).sum()),
+            file=file.path,
+            rank=file.rank,
+            new_key=is_new,
+            restart=restart,
+        )

@@ -1,0 +1,65 @@
+"""Event files that are still being written. Each look at one reads only its new bytes."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+
+from aiotb.format.points import Key, Kind, Points
+from aiotb.history.contents import Contents, Label
+from aiotb.history.event_file import EventFile
+from aiotb.history.listing import Listing
+from aiotb.history.run import Run
+from aiotb.storage.store import Store
+
+
+class GrowingFile(EventFile):
+    """Its `size` is how much of it has been seen."""
+
+    def __init__(self, store: Store, path: str) -> None:
+        super().__init__(store, path, 0)
+        self._contents = Contents(store, path)
+        self._kept: dict[Label, list[Points]] = defaultdict(list)
+
+    def advance(self, size: int) -> Iterator[dict[Label, Points]]:
+        """The scalars of each further block, up to `size`."""
+        if size <= self.size:
+            return
+        with contextlib.suppress(FileNotFoundError):  # deleted since it was listed
+            for found in self.contents.scan(size, lambda label: label[1] == "scalar"):
+                vars(self).pop("labels", None)  # the block may have brought new ones
+                yield found
+            self.size = size
+
+    def gather(self, size: int) -> None:
+        """Advance, and keep what is found for `points`."""
+        for found in self.advance(size):
+            for label, points in found.items():
+                self._kept[label].append(points)
+
+    def points(self, key: Key, kind: Kind) -> Points | None:
+        if (label := self.labels.get((key, kind))) not in self._kept:
+            return None
+        pieces = self._kept[label]
+        pieces[:] = [Points.joined(pieces)]
+        return pieces[0]
+
+
+class GrowingRun:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._files: dict[str, GrowingFile] = {}
+
+    def files(self, sizes: dict[str, int]) -> list[GrowingFile]:
+        """Those of a listing that belong to the run, in reading order."""
+        paths = [file.path for file in Run(self._store, sizes)._listing.files]
+        for path in set(paths) - self._files.keys():
+            self._files[path] = GrowingFile(self._store, path)
+        return [self._files[path] for path in paths]
+
+    def snapshot(self, sizes: dict[str, int]) -> Run:
+        """The run's scalars, as `read` would give them. It is valid until the next snapshot."""
+        run, files = Run(self._store, sizes), self.files(sizes)
+        for file in files:
+            file.gather(sizes[file.path])
+        run._listing = Listing(files)
+        return run
