@@ -1,8 +1,12 @@
 """`read`, and the run that it returns."""
 
 import difflib
+import itertools
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar, get_args
 
 from aiotb.errors import DamageWarning
@@ -68,8 +72,8 @@ class Run:
         found = self._find(key, "scalar", rank)
         if found is not None:
             return found.series(raw=self._raw)
-        if not rank and (series := self._text_logs.series(key, raw=self._raw)) is not None:
-            return series
+        if (series := self._text_logs.series(key, rank, raw=self._raw)) is not None:
+            return replace(series, definition=self.definitions.get(name))
         raise self._unknown(key, "scalar", rank)
 
     def histograms(
@@ -140,7 +144,7 @@ class Run:
         if not self._raw:
             found = found.surviving()
             for message in found.inferred:
-                warnings.warn(message, stacklevel=3)
+                _warn(message, UserWarning)
         return found
 
     def _records(
@@ -185,4 +189,13 @@ def _report(files: Iterable[EventFile]) -> None:
             del reports[_MOST_REPORTS:]
             reports[-1] += ", and in more places that `aiotb check` lists"
         for report in reports:
-            warnings.warn(report, DamageWarning, stacklevel=3)
+            _warn(report, DamageWarning)
+
+
+def _warn(message: str, category: type[Warning]) -> None:
+    """Attributed to the first caller outside aiotb."""
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    inside = itertools.takewhile(lambda module: module.startswith("aiotb."), modules)
+    warnings.warn(message, category, stacklevel=1 + len(list(inside)))

@@ -49,9 +49,7 @@ class Series:
     @property
     def higher_is_better(self) -> bool:
         """As defined; otherwise true, unless the name speaks of a loss or an error."""
-        if self.definition and self.definition.higher_is_better is not None:
-            return self.definition.higher_is_better
-        return not _LOWER_IS_BETTER.search(self.key.name.lower())
+        return higher_is_better_for(self.key.name, self.definition)
 
     def best(self, higher_is_better: bool | None = None) -> Point | None:
         """The best point, the earliest among equals. NaN never is; None if there is no other."""
@@ -82,6 +80,12 @@ class Series:
         return replace(
             self, steps=steps, values=values, wall_times=times, counts=counts, epochs=epochs
         )
+
+
+def higher_is_better_for(name: str, definition: Definition | None) -> bool:
+    if definition and definition.higher_is_better is not None:
+        return definition.higher_is_better
+    return not _LOWER_IS_BETTER.search(name.lower())
 
 
 def _highest(column: Array, groups: Array, distinct_groups: Array) -> Array:

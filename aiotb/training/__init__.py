@@ -1,0 +1,44 @@
+"""When and what to log: triggers, windows, the reporter and questions about a run's past."""
+
+from aiotb.storage.memory import MemoryRun
+from aiotb.training.directories import run_directory
+from aiotb.training.gather import Gather
+from aiotb.training.position import Position
+from aiotb.training.reporter import Reporter
+from aiotb.training.stopping import EarlyStopping
+from aiotb.training.summary import Summary, summarize
+from aiotb.training.triggers import (
+    Trigger,
+    every_epoch,
+    every_seconds,
+    every_steps,
+    first_steps,
+    geometric,
+    max_epoch,
+    max_score,
+    max_step,
+    min_loss,
+)
+from aiotb.training.windows import Window
+
+__all__ = [
+    "EarlyStopping",
+    "Gather",
+    "MemoryRun",
+    "Position",
+    "Reporter",
+    "Summary",
+    "Trigger",
+    "Window",
+    "every_epoch",
+    "every_seconds",
+    "every_steps",
+    "first_steps",
+    "geometric",
+    "max_epoch",
+    "max_score",
+    "max_step",
+    "min_loss",
+    "run_directory",
+    "summarize",
+]

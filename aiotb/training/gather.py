@@ -1,0 +1,127 @@
+"""Collecting one report from every rank, without ever holding up training for long.
+
+Collectives pair up by call order, so each offer carries a label that begins with its step. Where
+labels differ, a rank has skipped a report: the lowest offer is given up and the others are made
+again, which brings the ranks back in step. Where they agree, a second round asks whether every
+caller is still waiting. So all ranks get the result or none does, and they can act on it alike.
+"""
+
+import atexit
+import math
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from typing import Any, Self
+
+from aiotb.errors import ClosedError
+from aiotb.pipeline import inputs
+from aiotb.pipeline.signals import Operation, Signal, Wait
+from aiotb.training.console import log
+
+_GOODBYE = (math.inf, "")
+_MOST_TIMEOUTS = 2  # in a row; after that nobody waits until the missing rank is heard from
+
+
+class Offer:
+    """This rank's part of one report."""
+
+    def __init__(self, label: tuple[float, str], part: object) -> None:
+        self.label, self.part = label, part
+        self.parts: Sequence[Any] | None = None  # every rank's, once they are agreed on
+        self.settled = Signal()
+        self.abandoned = False
+        self._unclaimed = threading.Lock()
+
+    def claim(self) -> bool:
+        """True for the first to ask: the thread to deliver it, or the caller to abandon it."""
+        return self._unclaimed.acquire(blocking=False)
+
+
+class Gather:
+    """Lets a reporter or a preset merge its windows across ranks.
+
+    `all_gather` is a blocking collective, such as mpi4py's `allgather`, that takes one object and
+    returns every rank's. A thread of this gather calls it, and nothing else may use its group.
+    A report that some rank has not joined within `timeout` seconds keeps its local values.
+    """
+
+    def __init__(
+        self, all_gather: Callable[[Any], Sequence[Any]], *, rank: int, timeout: float = 10
+    ) -> None:
+        if not callable(all_gather):
+            raise TypeError(f"all_gather must be a function, not {all_gather!r}")
+        if not 0 < (timeout := inputs.real(timeout, "timeout")) <= threading.TIMEOUT_MAX:
+            raise ValueError(f"the timeout must be a finite time above 0 seconds, not {timeout}")
+        self.rank = inputs.integer(rank, "rank", lowest=0)
+        """This process's rank. Only rank 0 writes what was gathered."""
+        self._all_gather, self._timeout = all_gather, timeout
+        self._offers: SimpleQueue[Offer] = SimpleQueue()
+        self._timeouts = 0
+        self._ended: str | None = None  # why nothing more can be gathered
+        self._closed = self._warned = False
+        self._thread = threading.Thread(target=self._serve, name="aiotb-gather", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Release the ranks that wait for this one. Blocks for `timeout` at most."""
+        if not self._closed:
+            self._closed = True
+            atexit.unregister(self.close)
+            self._offers.put(Offer(_GOODBYE, None))
+            self._thread.join(self._timeout)
+
+    def _offer(self, step: int, what: str, part: object) -> Offer:
+        if self._closed:
+            raise ClosedError("the gather is closed: close it after whatever reports through it")
+        self._offers.put(offer := Offer((step, what), part))
+        return offer
+
+    def _wait(self, offer: Offer) -> Operation[None]:
+        if self._timeouts < _MOST_TIMEOUTS:
+            yield Wait(offer.settled, self._timeout)
+        if not offer.settled.is_set and offer.claim():
+            offer.abandoned = True
+            self._timeouts += 1
+        else:
+            yield Wait(offer.settled, self._timeout)
+        if offer.parts is None and not self._warned:
+            self._warned = True
+            log.warning(
+                "Rank %d could not gather step %d: %s. Such reports hold local values, and early "
+                "stopping passes over them. Every rank must report at the same steps.",
+                self.rank,
+                offer.label[0],
+                self._ended or "a rank skipped it or came too late",
+            )
+
+    def _serve(self) -> None:
+        while True:
+            offer = self._offers.get()
+            try:
+                if not self._ended:
+                    self._exchange(offer)
+            except Exception as error:  # a group that has failed once cannot be trusted to pair
+                self._ended = f"the group failed ({error})"
+            self._timeouts = 0
+            offer.settled.set()
+            if offer.label == _GOODBYE:
+                return
+
+    def _exchange(self, offer: Offer) -> None:
+        while True:
+            labels, parts = zip(*self._all_gather((offer.label, offer.part)), strict=True)
+            if _GOODBYE in labels:
+                self._ended = f"rank {labels.index(_GOODBYE)} has left"
+                return
+            if len(set(labels)) == 1:
+                offer.parts = parts if all(self._all_gather(offer.claim())) else None
+                return
+            if offer.label == min(labels) or offer.abandoned:
+                return

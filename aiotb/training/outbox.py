@@ -1,0 +1,105 @@
+"""How one piece of code serves both loggers. This is the only module that asks which it has.
+
+A part does its own work at the call, and posts what it wants of the logger. `send` then makes those
+calls in order: at once for a blocking logger, and in a coroutine for an async one.
+"""
+
+import inspect
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+
+import anyio
+
+from aiotb.calls import Calls, Done
+from aiotb.pipeline import awaiting
+from aiotb.pipeline.signals import block
+from aiotb.training.gather import Gather
+
+if TYPE_CHECKING:
+    from aiotb.history.run import Run
+
+T = TypeVar("T")
+
+
+class Outbox(Generic[Done]):
+    def __init__(self, logger: Calls[Done, Any], gather: Gather | None) -> None:
+        if not hasattr(logger, "scalars"):
+            raise TypeError(f"expected a Logger or a SyncLogger, not {logger!r}")
+        if not isinstance(gather, Gather | None):
+            raise TypeError(f"gather must be a Gather, which can wrap a function, not {gather!r}")
+        self._logger = cast(Any, logger)  # each front has `flush` and `read` of its own
+        self.gather = gather
+        self.is_async = inspect.iscoroutinefunction(self._logger.flush)
+        self._jobs: deque[Callable[[], Any]] = deque()
+        self._pacer, self._turn = awaiting.Pacer(), anyio.Lock()
+        # What to return in place of `send()` when nothing was posted.
+        self.idle = cast(Callable[[], Done], self._pass_the_time if self.is_async else lambda: None)
+
+    def post(self, call: Callable[..., Any], *args: Any, **options: Any) -> None:
+        """A call to make later, and again if it is cancelled. Its arguments must not change."""
+        self._jobs.append(partial(call, *args, **options))
+
+    def adopt(self, begun: Done) -> None:
+        """What a call returned that has taken its input already. Cancelled, it is not repeated."""
+        if begun is not None:
+            self._jobs.append(partial(next, iter([begun]), None))
+
+    def post_gathered(
+        self, step: int, what: str, part: T, use: Callable[[Sequence[T], bool], None]
+    ) -> None:
+        """Have `use` post for every rank's part, or for this one and False if that fails."""
+        if (gather := self.gather) is None:
+            use([part], True)
+            return
+        offer = gather._offer(step, what, part)
+        self.post(lambda: (awaiting.perform if self.is_async else block)(gather._wait(offer)))
+        self.post(self._post_first, lambda: use(offer.parts or [part], offer.parts is not None))
+
+    def send(self) -> Done:
+        """Make the posted calls. Cancelled, it keeps the rest for the next time."""
+        return cast(Done, self.send_and_return(None))
+
+    def send_and_return(self, result: object) -> Any:
+        if self.is_async:
+            return self._send_async(result)
+        while self._jobs:
+            self._jobs.popleft()()
+        return result
+
+    def ask(self, question: Callable[["Run"], object], *, raw: bool = False) -> Any:
+        """Send and flush, then answer from the run, keeping that reading off any event loop."""
+        if self.is_async:
+            return self._ask_async(question, raw)
+        self.send()
+        return question(self._logger.read(raw=raw))
+
+    async def _send_async(self, result: T) -> T:
+        async with self._turn:
+            while self._jobs:
+                job = self._jobs.popleft()
+                try:
+                    if (waiting := job()) is not None:
+                        await waiting
+                except anyio.get_cancelled_exc_class():
+                    self._jobs.appendleft(job)
+                    raise
+        return result
+
+    async def _ask_async(self, question: Callable[["Run"], T], raw: bool) -> T:
+        await self._send_async(None)
+        return await anyio.to_thread.run_sync(question, await self._logger.read(raw=raw))
+
+    async def _pass_the_time(self) -> None:
+        """Let other tasks run as often as a logging call would."""
+        if monotonic() >= self._pacer.slice_end:
+            await self._pacer.checkpoint()
+
+    def _post_first(self, posting: Callable[[], None]) -> None:
+        later, self._jobs = self._jobs, deque()
+        try:
+            posting()
+        finally:
+            self._jobs.extend(later)

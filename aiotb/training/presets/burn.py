@@ -1,0 +1,211 @@
+"""Burn's `MetricLogger`, in files or in memory, and its learner summary."""
+
+import itertools
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
+from time import time
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from aiotb.calls import Done
+from aiotb.format.points import Definition
+from aiotb.history.run import read
+from aiotb.history.series import Series
+from aiotb.pipeline import inputs
+from aiotb.pipeline.rows import naming_the_key
+from aiotb.storage import Location
+from aiotb.training.console import log
+from aiotb.training.presets.preset import Opener, Preset
+from aiotb.training.summary import Summary, summarize
+
+if TYPE_CHECKING:
+    from aiotb.history.run import Run
+
+__all__ = ["MetricLogger", "learner_summary"]
+
+_SPLITS = ("train", "valid", "test")
+
+
+class MetricLogger(Preset[Done]):
+    """Writes `<path>/<split>[/<tag>]/epoch-<n>/<name>.log`; `path` may be a `MemoryRun`.
+
+    With `evaluation`, there are no epochs, and untagged entries go to `<path>/<name>.log`. The
+    questions flush first and read afresh. Over a `Logger`, await them; cancelling changes nothing.
+    """
+
+    def __init__(
+        self, opener: Opener[Done], path: Location, *, evaluation: bool = False, **options: Any
+    ) -> None:
+        super().__init__(opener, path, output="text", **options)
+        self._evaluation = evaluation
+        self._definitions: dict[Hashable, Definition] = {}
+        self._epoch: int | None = None
+        self._steps = itertools.count(int(time() * 1e6))  # only orders texts, across reopenings
+
+    def register(
+        self,
+        metric: Hashable,
+        name: str,
+        *,
+        description: str | None = None,
+        unit: str | None = None,
+        higher_is_better: bool | None = None,
+    ) -> None:
+        """Define the metric that entries call by this id. It needs no `await`.
+
+        Unless you say, higher is better for any name that does not speak of a loss or an error.
+        """
+        self.logger.define(
+            name, description=description, unit=unit, higher_is_better=higher_is_better
+        )
+        self._definitions[metric] = self.logger._definition_of(name)
+
+    def log(
+        self, entries: Mapping[Hashable, Any], epoch: int, split: str, tag: str | None = None
+    ) -> Done:
+        """Log an update, by id: each a number, a `(mean, count)` or a text.
+
+        Texts go to an event file. Bad input logs nothing; cancelled, it logs with the next call.
+        """
+        place, epoch = self._place(split, tag), inputs.integer(epoch, "epoch", lowest=1)
+        taken = [self._taken(metric, entry) for metric, entry in entries.items()]
+        post, logger, step = self._outbox.post, self.logger, next(self._steps)
+        if not self._evaluation:
+            if self._epoch not in (None, epoch):
+                post(logger.flush)
+            post(logger.epoch, epoch, split=place)
+            self._epoch = epoch
+        for name, value, count in taken:
+            if isinstance(value, str):
+                post(logger.text, name, value, step, split=place)
+            elif count:
+                post(logger.scalar, name, value, step, split=place, count=count)
+        return self._outbox.send()
+
+    def end_epoch(self) -> Done:
+        """Wait until the epoch is in its files. Cancelling it ends only the wait."""
+        return self.flush()
+
+    def read_numeric(self, name: str, epoch: int, split: str, tag: str | None = None) -> Any:
+        """An epoch's `(value, count)` entries; none for an unknown name or epoch."""
+
+        def entries(series: Series) -> list[tuple[float, int]]:
+            chosen = (series.epochs == epoch) | self._evaluation
+            return list(
+                zip(series.values[chosen].tolist(), series.counts[chosen].tolist(), strict=True)
+            )
+
+        return self._ask_of(name, self._place(split, tag), entries, [], raw=True)
+
+    def epoch_mean(self, name: str, epoch: int, split: str, tag: str | None = None) -> Any:
+        """An epoch's count-weighted mean, or None."""
+
+        def mean(series: Series) -> float | None:
+            if self._evaluation:
+                series = replace(series, epochs=np.full(len(series), epoch))
+            means = series.by_epoch()
+            return next(iter(means.values[means.epochs == epoch].tolist()), None)
+
+        return self._ask_of(name, self._place(split, tag), mean, None)
+
+    def best_epoch(self, name: str, split: str = "valid", tag: str | None = None) -> Any:
+        """The earliest epoch with the best mean, up to the first without data; or None."""
+        place = self._place(split, tag)
+        return self._ask_of(name, place, lambda series: _best_epoch(series, len(series)), None)
+
+    def keep_best(
+        self,
+        name: str,
+        epoch: int,
+        save: Callable[[int], object],
+        delete: Callable[[int], object],
+        split: str = "valid",
+    ) -> Any:
+        """If this epoch is the best so far, `save` it, `delete` the previous best, and give True.
+
+        Over a `Logger` both run on a worker thread, and once begun they outlast a cancellation.
+        """
+
+        def keep(series: Series) -> bool:
+            if is_best := _best_epoch(series, epoch) == epoch:
+                save(epoch)
+                if (previous := _best_epoch(series, epoch - 1)) is not None:
+                    delete(previous)
+            return is_best
+
+        return self._ask_of(name, self._place(split, None), keep, False)
+
+    def epochs(self) -> Any:
+        """The highest epoch that has a file, tagged ones included; 0 if there is none."""
+        if self._evaluation:
+            log.warning("A logger in evaluation mode has no epochs.")
+        return self._outbox.ask(lambda run: 0 if self._evaluation else _highest_epoch(run))
+
+    def split_exists(self, split: str) -> Any:
+        """Whether anything is stored below `<path>/<split>`."""
+        return self._outbox.ask(lambda run: split in _splits_of(run))
+
+    def _place(self, split: str, tag: str | None) -> str | None:
+        if split not in _SPLITS:
+            raise ValueError(f"the split must be one of {_SPLITS}, not {split!r}")
+        if tag and (folder := re.sub("[ /]", "-", inputs.name(tag, "tag").strip()).lower()):
+            return f"{split}/{folder}"
+        return None if self._evaluation else split
+
+    def _taken(self, metric: Hashable, entry: Any) -> tuple[str, float | str, int]:
+        if metric not in self._definitions:
+            raise KeyError(f"no metric has the id {metric!r}: register it first")
+        name = self._definitions[metric].name
+        if isinstance(entry, str):
+            return name, entry, 1
+        value, count = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, 1)
+        with naming_the_key(name):
+            return name, inputs.real(value), inputs.integer(count, "count", lowest=0)
+
+    def _ask_of(
+        self,
+        name: str,
+        place: str | None,
+        question: Callable[[Series], object],
+        otherwise: object,
+        raw: bool = False,
+    ) -> Any:
+        def answer(run: "Run") -> object:
+            try:
+                series = run.scalars(name, place)
+            except KeyError:
+                return otherwise
+            return question(
+                replace(series, definition=self.logger._definition_of(name) or series.definition)
+            )
+
+        return self._outbox.ask(answer, raw=raw)
+
+
+def learner_summary(
+    path: Location, names: Iterable[str] | None = None, model: str | None = None
+) -> Summary:
+    """The epoch means of these metrics in "train" and "valid". Print it for the table."""
+    run = read(path)
+    if not _splits_of(run) & {"train", "valid"}:
+        raise FileNotFoundError(f"{run.path} has neither a train nor a valid directory")
+    means = summarize(run, names).means
+    fitted = {key: series for key, series in means.items() if key.split in ("train", "valid")}
+    return Summary(fitted, _highest_epoch(run), model)
+
+
+def _best_epoch(series: Series, last: int) -> int | None:
+    means = series.by_epoch()
+    unbroken = (means.epochs == np.arange(1, len(means) + 1)) & (means.epochs <= last)
+    best = replace(means, values=np.where(unbroken, means.values, np.nan)).best()
+    return None if best is None else best.epoch
+
+
+def _highest_epoch(run: "Run") -> int:
+    return max([0, *(file.epoch for file in run._text_logs.files)])
+
+
+def _splits_of(run: "Run") -> set[str]:
+    return {(file.key.split or "").partition("/")[0] for file in run._text_logs.files}

@@ -1,0 +1,209 @@
+"""OpenNMT-py's `Statistics` and `ReportMgr`."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from functools import partial
+from time import monotonic, time
+from typing import Any, Self
+
+from aiotb.calls import Done
+from aiotb.pipeline import inputs
+from aiotb.storage.memory import MemoryRun
+from aiotb.training.console import log, printable
+from aiotb.training.directories import below, run_directory
+from aiotb.training.gather import Gather
+from aiotb.training.presets.preset import Opener, Preset
+from aiotb.training.windows import Window, count_of, numbers_of, perplexity_of, ratio
+
+__all__ = ["ReportManager", "Statistics"]
+
+
+class Statistics:
+    """Sums over the target words of some batches. With no words, the means are NaN."""
+
+    def __init__(
+        self,
+        loss: Any = 0,
+        words: int = 0,
+        correct: int = 0,
+        source_words: int = 0,
+        extras: Mapping[str, Any] | None = None,
+        *,
+        clock: Callable[[], float] = monotonic,
+    ) -> None:
+        self.loss = inputs.real(loss, "loss")
+        self.words, self.correct, self.source_words = map(count_of, (words, correct, source_words))
+        self.extras = numbers_of(extras or {})
+        self._clock, self._began = clock, clock()
+
+    def update(self, other: "Statistics", *, source_words: bool = False) -> None:
+        """Add another's sums, its source words only if asked, and take its extras."""
+        self.loss += other.loss
+        self.words += other.words
+        self.correct += other.correct
+        self.source_words += other.source_words if source_words else 0
+        self.extras = dict(other.extras)
+
+    @property
+    def accuracy(self) -> float:
+        """In percent."""
+        return 100 * ratio(self.correct, self.words)
+
+    @property
+    def xent(self) -> float:
+        """The loss for each word."""
+        return ratio(self.loss, self.words)
+
+    @property
+    def ppl(self) -> float:
+        """The perplexity."""
+        return perplexity_of(self.xent)
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since it was made."""
+        return self._clock() - self._began
+
+    def _stopped(self) -> Self:
+        """A copy whose time stands still, and that can be pickled."""
+        stopped = copy(self)
+        stopped._clock, stopped.extras = partial(float, self._clock()), dict(self.extras)
+        return stopped
+
+
+class ReportManager(Preset[Done]):
+    """Prints progress, and writes `progress/`, `train/` and `valid/` to `<log_dir>/<stamp>`.
+
+    Only rank 0 does either, and with no `log_dir` nothing is written. `resume` is an earlier
+    `logger.path`, reused if it is in the same `log_dir`. Closing reports the last partial window.
+    """
+
+    def __init__(
+        self,
+        opener: Opener[Done],
+        log_dir: str | os.PathLike[str] | None = "runs/onmt",
+        *,
+        report_every: int = 50,
+        start_time: float | None = None,
+        resume: str | None = None,
+        gather: Gather | None = None,
+        clock: Callable[[], float] = monotonic,
+        **options: Any,
+    ) -> None:
+        self._every = inputs.integer(report_every, "report_every", lowest=1)
+        self._start_time = start_time if start_time is not None and start_time >= 0 else None
+        self._clock, self._writes = clock, log_dir is not None
+        self._unreported: tuple[int, int, float, int | None, Statistics] | None = None
+        if isinstance(gather, Gather):
+            options.setdefault("rank", gather.rank)
+        path = MemoryRun() if log_dir is None else _directory(log_dir, resume)
+        super().__init__(opener, path, gather, layout="run", rank_zero_only=True, **options)
+
+    def start(self) -> None:
+        """Start the clock of the console line. It needs no `await`."""
+        self._start_time = self._clock()
+
+    def report_training(
+        self, step: int, num_steps: int, lr: Any, patience: int | None, stats: Statistics
+    ) -> Any:
+        """If `report_every` divides the step, report and give new `Statistics`; else give `stats`.
+
+        Cancelled, the report is made with the next call.
+        """
+        if self._start_time is None:
+            raise ValueError("call start(), or pass start_time=, before report_training")
+        self._unreported = inputs.integer(step), num_steps, inputs.real(lr, "lr"), patience, stats
+        if step % self._every:
+            return self._outbox.send_and_return(stats)
+        self._post_remainder()
+        return self._outbox.send_and_return(Statistics(clock=self._clock))
+
+    def report_step(
+        self,
+        lr: Any,
+        patience: int | None,
+        step: int,
+        train_stats: Statistics | None = None,
+        valid_stats: Statistics | None = None,
+    ) -> Done:
+        """Report these now, as they are. Cancelled, they are written with the next call."""
+        if self._rank == 0:
+            self.on_step(inputs.real(lr, "lr"), patience, step, train_stats, valid_stats)
+        return self._outbox.send()
+
+    def on_training(
+        self, step: int, num_steps: int, lr: float, patience: int | None, stats: Statistics
+    ) -> None:
+        """A hook: print and write a progress report."""
+        seconds, total = stats.elapsed + 1e-5, f"/{num_steps:5d}" if num_steps > 0 else ""
+        line = (
+            f"Step {step:2d}{total}; acc: {stats.accuracy:6.2f}; ppl: {stats.ppl:5.2f}; "
+            f"xent: {stats.xent:4.2f}; lr: {lr:7.5f}; "
+            f"{stats.source_words / seconds:3.0f}/{stats.words / seconds:3.0f} tok/s; "
+            f"{self._clock() - (self._start_time or 0):6.0f} sec;"
+        )
+        extras = "".join(f" {name}: {round(value, 2)}" for name, value in stats.extras.items())
+        log.info("%s", printable(line + extras))
+        self._post("progress", step, lr, patience, stats)
+
+    def on_step(
+        self,
+        lr: float,
+        patience: int | None,
+        step: int,
+        train_stats: Statistics | None,
+        valid_stats: Statistics | None,
+    ) -> None:
+        """A hook: print and write what `report_step` was given."""
+        for title, stats in ("Train", train_stats), ("Validation", valid_stats):
+            if stats is not None and stats.words:
+                log.info("%s perplexity: %g", title, stats.ppl)
+                log.info("%s accuracy: %g", title, stats.accuracy)
+                self._post(title[:5].lower(), step, lr, patience, stats)
+
+    def _post_remainder(self) -> None:
+        if self._unreported is None:
+            return
+        (step, num_steps, lr, patience, stats), self._unreported = self._unreported, None
+        own = stats._stopped()
+
+        def report(ranks: Sequence[Statistics], _: bool) -> None:
+            if self._rank == 0 and (whole := _summed(own, ranks)).words:
+                self.on_training(step, num_steps, lr, patience, whole)
+
+        self._outbox.post_gathered(step, "progress", own, report)
+
+    def _post(
+        self, prefix: str, step: int, lr: float, patience: int | None, stats: Statistics
+    ) -> None:
+        values = {"xent": stats.xent, "ppl": stats.ppl}
+        values |= {name: round(value, 4) for name, value in stats.extras.items()}
+        values |= {
+            "accuracy": stats.accuracy,
+            "tgtper": ratio(stats.words, stats.elapsed),
+            "lr": lr,
+        }
+        values |= {} if patience is None else {"patience": patience}
+        if self._writes:
+            self._outbox.post(self.logger.scalars, values, step, split=prefix, wall_time=time())
+
+
+def _summed(own: Statistics, ranks: Sequence[Statistics]) -> Statistics:
+    """Over this rank's time, with each extra weighted by words."""
+    if len(ranks) == 1:
+        return own
+    whole, extras = Statistics(), Window()
+    for stats in ranks:
+        whole.update(stats, source_words=True)
+        extras.add(stats.extras, stats.words)
+    whole.extras, whole._clock, whole._began = dict(extras), own._clock, own._began
+    return whole
+
+
+def _directory(log_dir: str | os.PathLike[str], resume: str | None) -> str:
+    if resume and os.path.abspath(below(log_dir, os.path.basename(resume))) == os.path.abspath(
+        resume
+    ):
+        return resume
+    return run_directory(log_dir)

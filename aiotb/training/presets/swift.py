@@ -1,0 +1,93 @@
+"""Swift for TensorFlow's `tensorBoardStatisticsLogger`."""
+
+import math
+import os
+from collections.abc import Mapping
+from time import time
+from typing import Any
+
+from aiotb.calls import Done
+from aiotb.pipeline import inputs
+from aiotb.training.directories import below
+from aiotb.training.presets.preset import Opener, Preset
+from aiotb.training.windows import Window, count_of, numbers_of
+
+__all__ = ["StatisticsLogger"]
+
+_CONFUSION = ("tp", "tn", "fp", "fn")
+
+
+class StatisticsLogger(Preset[Done]):
+    """A loop callback that writes running values to `<root>/<stamp>/<statistic>/<phase>/`.
+
+    `batch_<statistic>` has each training batch, unless `epochs_only`, and `epoch_<statistic>` has
+    each phase's end; both count from 0. With `perplexity`, that is derived from the running loss.
+    """
+
+    def __init__(
+        self,
+        opener: Opener[Done],
+        root: str | os.PathLike[str] = "run/tensorboard/stats",
+        *,
+        epochs_only: bool = False,
+        perplexity: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(opener, below(root, f"{time():.6f}"), layout="split", **options)
+        self._epochs_only, self._perplexity = epochs_only, perplexity
+        self._unfinished: dict[str, tuple[int, Window]] = {}  # by phase, with the epoch
+        self._step = 0
+
+    def __call__(
+        self,
+        event: str,
+        *,
+        epoch: int | None = None,
+        batch: int | None = None,
+        batches: int | None = None,
+        statistics: Mapping[str, Any] | None = None,
+        count: int = 1,
+        training: bool = True,
+    ) -> Done:
+        """Act on a "batch_end" that has all four of the next arguments, and on nothing else.
+
+        `statistics` are the batch's own means over `count` samples; "loss" is averaged unweighted.
+        The counts "tp", "tn", "fp" and "fn" give "mcc". Cancelled, it logs with the next call.
+        """
+        if event != "batch_end" or None in (epoch, batch, batches) or statistics is None:
+            return self._outbox.idle()
+        epoch, batch = inputs.integer(epoch, "epoch"), inputs.integer(batch, "batch")
+        is_last = batch + 1 >= inputs.integer(batches, "number of batches")
+        means, count = numbers_of(statistics), count_of(count)
+        phase = "train" if training else "validation"
+        if phase in self._unfinished and (batch == 0 or self._unfinished[phase][0] != epoch):
+            self._finish(phase)  # it was cut short
+        _, window = self._unfinished.setdefault(phase, (epoch, Window()))
+        window.add({name: means.pop(name) for name in ("loss", *_CONFUSION) if name in means})
+        window.add(means, count)
+        if training and not self._epochs_only:
+            self._post("batch", phase, window, self._step)
+            self._step += 1
+        if is_last:
+            self._finish(phase)
+        return self._outbox.send()
+
+    def _post_remainder(self) -> None:
+        for phase in list(self._unfinished):
+            self._finish(phase)
+
+    def _finish(self, phase: str) -> None:
+        epoch, window = self._unfinished.pop(phase)
+        self._post("epoch", phase, window, epoch)
+
+    def _post(self, axis: str, phase: str, window: Window, step: int) -> None:
+        values = {name: mean for name, mean in window.items() if name not in _CONFUSION}
+        if self._perplexity and "loss" in window:
+            values["perplexity"] = window.perplexity("loss")
+        if all(name in window for name in _CONFUSION):
+            tp, tn, fp, fn = map(window.total, _CONFUSION)
+            spread = math.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
+            values["mcc"] = (tp * tn - fp * fn) / spread if spread else 0.0
+        for name, value in values.items():
+            where = {"split": f"{name}/{phase}", "wall_time": time()}
+            self._outbox.post(self.logger.scalar, f"{axis}_{name}", value, step, **where)

@@ -1,0 +1,256 @@
+"""The common loop: average, report on a schedule, validate, stop early."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from time import monotonic, time
+from typing import Any
+
+from aiotb.calls import Calls, Done
+from aiotb.history.series import Point
+from aiotb.pipeline import inputs
+from aiotb.training.console import log, printable
+from aiotb.training.gather import Gather
+from aiotb.training.part import Part
+from aiotb.training.position import Position
+from aiotb.training.stopping import EarlyStopping
+from aiotb.training.triggers import Alarm, Trigger
+from aiotb.training.windows import NotInWindow, Window, count_of, merged, numbers_of, window_of
+
+
+class _Group:
+    """The names that one trigger reports, and what has come in for them since it last did."""
+
+    def __init__(self, alarm: Alarm, window: Window) -> None:
+        self.alarm, self.window = alarm, window
+        self.deferred: dict[str, Callable[[], Any]] = {}
+
+
+class Reporter(Part[Done]):
+    """Averages what a loop gives it, and reports to a logger and to `logging` when it is due.
+
+    `every` is a trigger or a number of steps. `derive` names functions of each reported `Window`;
+    one that asks for a name that the window lacks is left out. `start` resumes from a saved
+    `position`. With `gather`, windows are merged across ranks and only rank 0 writes them.
+
+    Over a `Logger`, await its calls. A cancelled call has still taken its values, and its report
+    goes out with the next one. Closing reports the last partial window and leaves the logger open.
+    """
+
+    def __init__(
+        self,
+        logger: Calls[Done, Any],
+        *,
+        every: int | Trigger = 50,
+        stop: EarlyStopping | None = None,
+        derive: Mapping[str, Callable[[Window], float]] | None = None,
+        split: str | None = "train",
+        start: Position | None = None,
+        gather: Gather | None = None,
+        clock: Callable[[], float] = monotonic,
+    ) -> None:
+        super().__init__(logger, gather)
+        if not isinstance(stop, EarlyStopping | None):
+            raise TypeError(f"stop must be an EarlyStopping, not {stop!r}")
+        self._derive = {inputs.name(name): how for name, how in (derive or {}).items()}
+        self._never_derived = set(self._derive)
+        self._stop, self._split, self._clock = stop, _checked_split(split), clock
+        self._position = Position() if start is None else replace(start)
+        self._writes = gather is None or self._rank == 0
+        self._common = _Group(self._alarm(every), Window(clock=clock))
+        self._own: dict[str, _Group] = {}
+        self._has_reported = self._has_stopped = False
+
+    @property
+    def position(self) -> Position:
+        """A copy of where the loop is, for a trigger, for `validate(at=)` or for a checkpoint."""
+        return replace(self._position)
+
+    @property
+    def should_stop(self) -> bool:
+        """Whether `stop` has run out of patience. Once true, it stays true."""
+        return self._has_stopped
+
+    def set_trigger(self, name: str, every: int | Trigger) -> None:
+        """Report this name on a schedule of its own, from the next update on."""
+        alarm = self._alarm(every)
+        group = _Group(alarm, Window(clock=self._clock))
+        self._own.setdefault(inputs.name(name), group).alarm = alarm
+
+    def get_trigger(self, name: str) -> Trigger:
+        """The trigger that reports this name."""
+        return self._own.get(name, self._common).alarm.trigger
+
+    def update(
+        self,
+        values: Mapping[str, Any],
+        count: int = 1,
+        *,
+        summed: bool = False,
+        step: int | None = None,
+    ) -> Done:
+        """Count one training step, with means over `count` items or, if `summed`, sums.
+
+        A callable value is not averaged: it is called only when its name is reported. `step`
+        replaces the reporter's own count. Bad input raises, and then nothing is counted.
+        """
+        deferred: dict[str, Callable[[], Any]] = {}
+        numbers, count = numbers_of(values, deferred), count_of(count)
+        position, common = self._position, self._common
+        if step is not None:
+            position.step = inputs.integer(step) - 1
+        position.advance()
+        if count and "loss" in numbers:
+            position.loss = numbers["loss"] / count if summed else numbers["loss"]
+        due = []
+        for name, group in self._own.items():
+            if name in numbers:
+                group.window._add({name: numbers.pop(name)}, count, summed)
+            elif name in deferred:
+                group.deferred[name] = deferred.pop(name)
+            if group.alarm.rings(position):
+                due.append(group)
+        common.window._add(numbers, count, summed)
+        if deferred:
+            common.deferred.update(deferred)
+        if common.alarm.rings(position):
+            due.append(common)
+        if not due:
+            return self._outbox.idle()
+        self._post_reports(due, "update")
+        return self._outbox.send()
+
+    def end_epoch(self) -> Done:
+        """Report what is left of the epoch, since no window spans two. An update begins the next."""
+        self._position.ends_epoch = True
+        self._post_partial_windows("epoch")
+        return self._outbox.send()
+
+    def validate(
+        self,
+        values: Mapping[str, Any],
+        count: int = 1,
+        *,
+        split: str | None = "valid",
+        at: Position | None = None,
+    ) -> Done:
+        """Report one evaluation, as means over `count` items or as a `Window`, and tell `stop`.
+
+        `at` is the `position` of the model that was evaluated, if training has moved on since.
+        """
+        window, split = window_of(values, count), _checked_split(split)
+        at = replace(at or self._position)
+        use = partial(self._conclude_validation, split, at, time())
+        self._outbox.post_gathered(at.step, f"validation of {split!r}", window, use)
+        return self._outbox.send()
+
+    def _alarm(self, every: int | Trigger) -> Alarm:
+        alarm = Alarm(every, self._clock)
+        if self._outbox.gather and not alarm.trigger._by_step:
+            raise ValueError(
+                "with gather=, all ranks must report together, so a trigger may count steps and "
+                "epochs but not read a clock or a value"
+            )
+        return alarm
+
+    def _post_remainder(self) -> None:
+        self._post_partial_windows("last")
+        self._outbox.post(self._warn_of_underived)
+
+    def _post_partial_windows(self, occasion: str) -> None:
+        for group in self._own.values():
+            if not group.alarm.rings(self._position):
+                group.deferred.clear()
+        self._post_reports([*self._own.values(), self._common], occasion)
+
+    def _post_reports(self, groups: list[_Group], occasion: str) -> None:
+        """Empty windows are offered too: another rank's may not be."""
+        windows = []
+        for group in groups:
+            deferred, group.deferred = group.deferred, {}
+            group.window.add({name: compute() for name, compute in deferred.items()})
+        for group in groups:
+            windows.append(merged([group.window]))
+            group.window = Window(clock=self._clock)
+        at = replace(self._position)
+        use = partial(self._conclude_training, at, time())
+        self._outbox.post_gathered(at.step, f"{occasion} of {self._split!r}", windows, use)
+
+    def _conclude_training(
+        self, at: Position, wall_time: float, ranks: Sequence[list[Window]], _: bool
+    ) -> None:
+        # Each group is merged apart, since its throughput is over a time of its own.
+        self._publish(
+            [merged(group) for group in zip(*ranks, strict=False)], self._split, at, wall_time
+        )
+
+    def _conclude_validation(
+        self,
+        split: str | None,
+        at: Position,
+        wall_time: float,
+        ranks: Sequence[Window],
+        is_shared: bool,
+    ) -> None:
+        values = self._publish([merged(ranks)], split, at, wall_time)
+        if not is_shared:  # ranks that stopped on local values would stop apart, and hang
+            return
+        self._position.score = next(iter(values.values()), self._position.score)
+        if (stop := self._stop) is None or split != stop._key.split:
+            return
+        if (name := stop._key.name) not in values:
+            stop._warn_of_absence(f"the validation at step {at.step}")
+            return
+        point = Point(at.step, values[name], at.epoch)
+        stop._observe(point, self.logger._definition_of(name), stop._round + 1)
+        self._has_stopped |= stop.should_stop
+
+    def _publish(
+        self, windows: list[Window], split: str | None, at: Position, wall_time: float
+    ) -> dict[str, float]:
+        values: dict[str, float] = {}
+        counts: dict[str, int] = {}
+        for window in filter(None, windows):
+            values |= window
+            counts |= window._counts
+            values |= self._derived_from(window)
+        if values and self._writes:
+            post, logger = self._outbox.post, self.logger
+            post(logger.epoch, at.epoch, split=split)
+            for name, value in values.items():
+                count = counts.get(name, 1)
+                post(
+                    logger.scalar,
+                    name,
+                    value,
+                    at.step,
+                    split=split,
+                    count=count,
+                    wall_time=wall_time,
+                )
+        if values and self._rank == 0 and log.isEnabledFor(logging.INFO):
+            shown = "  ".join(f"{name} {value:.4g}" for name, value in values.items())
+            log.info(
+                "%s", printable(f"epoch {at.epoch}  step {at.step}  {split or 'run'}  {shown}")
+            )
+        return values
+
+    def _derived_from(self, window: Window) -> dict[str, float]:
+        self._has_reported = True
+        derived = {}
+        for name, derive in self._derive.items():
+            with suppress(NotInWindow):
+                derived[name] = derive(window)
+        self._never_derived.difference_update(derived)
+        return numbers_of(derived)
+
+    def _warn_of_underived(self) -> None:
+        if self._has_reported and self._never_derived:
+            names, self._never_derived = sorted(self._never_derived), set()
+            log.warning("%s could never be derived: no window had the names asked for.", names)
+
+
+def _checked_split(split: str | None) -> str | None:
+    return None if split is None else inputs.name(split, "split")

@@ -1,0 +1,92 @@
+"""Stopping when a metric no longer improves."""
+
+import math
+from typing import TYPE_CHECKING
+
+from aiotb.format.points import Definition, Key
+from aiotb.history.series import Point, higher_is_better_for
+from aiotb.pipeline import inputs
+from aiotb.training.console import log
+
+if TYPE_CHECKING:
+    from aiotb.history.run import Run
+
+
+class EarlyStopping:
+    """Says to stop after `patience` rounds with no strict improvement, and not within `warmup`.
+
+    For a `Reporter` a round is one validation, and for `check` it is one epoch. The direction is
+    `higher_is_better`, or else as the name was defined, or else as the name suggests.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        split: str | None = "valid",
+        *,
+        patience: int,
+        warmup: int = 0,
+        higher_is_better: bool | None = None,
+    ) -> None:
+        self._key = Key(inputs.name(name), None if split is None else inputs.name(split, "split"))
+        self._patience = inputs.integer(patience, "patience", lowest=1)
+        self._warmup = inputs.integer(warmup, "warmup", lowest=0)
+        self._higher_is_better = higher_is_better
+        self._best: Point | None = None
+        self._round = self._best_round = 0
+
+    @property
+    def best(self) -> Point | None:
+        """The step, value and epoch of the best round so far. NaN never is."""
+        return self._best
+
+    @property
+    def improved(self) -> bool:
+        """Whether the latest round is the best: the time to save a checkpoint."""
+        return self._best is not None and self._round == self._best_round
+
+    @property
+    def remaining(self) -> int:
+        """How much of the patience is left."""
+        return max(0, self._patience - (self._round - self._best_round))
+
+    @property
+    def should_stop(self) -> bool:
+        """Whether the patience has run out, after the warm-up."""
+        return self._round > self._warmup and not self.remaining
+
+    def check(self, run: "Run", epoch: int | None = None) -> bool:
+        """Judge a run afresh by its epoch means, up to `epoch`, and say whether to stop there.
+
+        In a run with no epochs, each point is a round. A missing metric warns and gives False.
+        """
+        self._best, self._round, self._best_round = None, 0, 0
+        try:
+            series = run.scalars(*self._key)
+        except KeyError:
+            self._warn_of_absence(run.path)
+            return False
+        means = series.by_epoch()
+        rounds = means if len(means) else series
+        columns = rounds.steps.tolist(), rounds.values.tolist(), rounds.epochs.tolist()
+        for point in map(Point, *columns):
+            number = point.epoch if len(means) else self._round + 1
+            if epoch is None or number <= epoch:
+                self._observe(point, series.definition, number)
+        if epoch is not None and self._round != epoch:
+            self._warn_of_absence(f"epoch {epoch} of {run.path}")
+            return False
+        return self.should_stop
+
+    def _observe(self, point: Point, definition: Definition | None, number: int) -> None:
+        higher = self._higher_is_better
+        if higher is None:
+            higher = higher_is_better_for(self._key.name, definition)
+        self._round, best = number, self._best
+        if not math.isnan(point.value) and (
+            best is None or (point.value > best.value if higher else point.value < best.value)
+        ):
+            self._best, self._best_round = point, number
+
+    def _warn_of_absence(self, place: str) -> None:
+        log.warning("Early stopping finds no %s in %s, so training goes on.", self._key, place)
