@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from aiotb.errors import ClosedError, DamageWarning, Error, FullError, WriteError
 from aiotb.format.points import Definition, Key
-from aiotb.logger import Logger
 from aiotb.pipeline.options import Checkpoint
 from aiotb.pipeline.writer import Stats
 from aiotb.sync import SyncLogger
@@ -32,8 +31,9 @@ __all__ = [
     "read_runs",
 ]
 
-# These bring protobuf and the codecs with them, so they load when they are first used.
+# These bring asyncio, protobuf or the codecs with them, so they load when they are first used.
 _ON_DEMAND = {
+    "Logger": "aiotb.logger",
     "Node": "aiotb.format.media",
     "Run": "aiotb.history.run",
     "Runs": "aiotb.history.runs",
@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from aiotb.history.runs import Runs, read_runs
     from aiotb.history.series import Series
     from aiotb.integrations.summary_writer import SummaryWriter
+    from aiotb.logger import Logger
 else:
 
     def __getattr__(name: str) -> object:

@@ -29,3 +29,12 @@ def field_files():
     if not folder.is_dir():
         pytest.skip("no collection of other producers' event files beside the checkout")
     return folder
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    from tests.support.disks import Disk
+
+    disk = Disk(monkeypatch)
+    yield disk
+    disk.resume()

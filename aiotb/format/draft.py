@@ -1,4 +1,4 @@
-"""A record whose inputs are taken but which is not yet encoded."""
+"""Records and files whose inputs are taken, but which are not yet encoded."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,3 +11,11 @@ class Draft(NamedTuple):
     """The bytes it holds meanwhile, which count against the channel's room."""
     encode: Callable[[str], Any]
     """Makes the `Event` for a tag. The writer fills in the step and the wall time."""
+
+
+class SideFile(NamedTuple):
+    """A file of the run that is no event file. `render` is given its present content, if any."""
+
+    path: str
+    size: int
+    render: Callable[[bytes | None], bytes]

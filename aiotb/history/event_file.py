@@ -7,7 +7,7 @@ from posixpath import basename, dirname
 from urllib.parse import unquote
 
 from aiotb.format import events
-from aiotb.format.framing import read_record
+from aiotb.format.framing import MAX_RECORD_SIZE, read_record
 from aiotb.format.points import Key, Kind, Points
 from aiotb.format.schema import Event, Message
 from aiotb.history.contents import Contents, Declared, Keep, Label
@@ -89,10 +89,12 @@ class EventFile:
 
     def damage_reports(self) -> list[str]:
         damage, where = self.contents.damage, self.store.describe(self.path)
-        if 0 in damage and self.contents.opened is None:
-            if self.store.read(self.path, 0, 64).find(b"git-lfs") >= 0:
+        if self.size and self.contents.opened is None:
+            start = self.store.read(self.path, 0, min(self.size, 64))
+            if b"git-lfs" in start:
                 return [f"{where} is a Git LFS pointer, not an event file: run `git lfs pull`"]
-            return [f"{where} is not an event file: no record in it is intact"]
+            if damage or int.from_bytes(start[:8], "little") > MAX_RECORD_SIZE:
+                return [f"{where} is not an event file: no record in it is intact"]
         return [f"{where} is damaged at offset {at}: {damage[at]}" for at in sorted(damage)]
 
     def _scan(self, keep: Keep) -> None:

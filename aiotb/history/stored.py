@@ -47,10 +47,15 @@ class Stored(NamedTuple):
             columns = [column[order] for column in columns]
         elif len(self.parts) == 1 and len(self.parts[0].file.contents.labels) > 1:
             columns = [column.copy() for column in columns]  # the file keeps these for later calls
+        steps, values, wall_times, counts, epochs = columns
         series = Series(
-            self.key,
-            *columns,
-            definition=self.definition,  # type: ignore[misc]
+            key=self.key,
+            steps=steps,
+            values=values,
+            wall_times=wall_times,
+            counts=counts,
+            epochs=epochs,
+            definition=self.definition,
             ranks=tuple(sorted({part.file.rank for part in self.parts})),
             late=int(np.count_nonzero(points.roles == Role.LATE)),
             superseded=self.superseded,

@@ -21,7 +21,7 @@ from aiotb.format.media.trials import trial
 from aiotb.integrations.file_writer import FileWriter
 from aiotb.integrations.scalar_writer import ScalarWriter, torch_step
 from aiotb.pipeline import inputs
-from aiotb.pipeline.rows import Row, SideFile, instruction, naming_the_key
+from aiotb.pipeline.rows import Row, instruction, naming_the_key
 from aiotb.storage import naming
 
 _MOST_THRESHOLDS = 127  # torch's cap on a PR curve
@@ -241,7 +241,7 @@ class SummaryWriter(ScalarWriter):
             step = f"{inputs.integer(torch_step(global_step)):05}"
             folder = naming.sub_run(f"{step}/{tag.translate(_ESCAPED_SEPARATORS)}")
             files = embedding(f"{tag}:{step}", folder, mat, metadata, metadata_header, label_img)
-        self._put(Row.joined([instruction(SideFile(*file)) for file in files]))
+        self._put(Row.joined([instruction(file) for file in files]))
 
     def add_graph(
         self,

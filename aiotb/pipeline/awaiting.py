@@ -59,22 +59,26 @@ async def outlast_cancellation(wait: Wait) -> BaseException | None:
 
 
 async def _wait(wait: Wait) -> None:
-    event, call_soon = anyio.Event(), _thread_safe_scheduler()
+    # anyio's own way in from a thread would make the writer wait for this loop.
+    if _on_asyncio():  # natively, so that entering a logger imports nothing on the loop
+        woken = asyncio.Event()
+        wait.signal.listen(_waker(asyncio.get_running_loop().call_soon_threadsafe, woken.set))
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(wait.timeout):
+                await woken.wait()
+    else:
+        event, token = anyio.Event(), sys.modules["trio"].lowlevel.current_trio_token()
+        wait.signal.listen(_waker(token.run_sync_soon, event.set))
+        with anyio.move_on_after(wait.timeout):
+            await event.wait()
 
-    def wake() -> None:
+
+def _waker(call_soon: Callable[..., object], wake: Callable[[], None]) -> Callable[[], None]:
+    def from_any_thread() -> None:
         with contextlib.suppress(RuntimeError):  # the loop is gone, and its waiter with it
-            call_soon(event.set)
+            call_soon(wake)
 
-    wait.signal.listen(wake)
-    with anyio.move_on_after(wait.timeout):
-        await event.wait()
-
-
-def _thread_safe_scheduler() -> Callable[[Callable[[], None]], object]:
-    """anyio's own way in from a thread would make the writer wait for this loop."""
-    if _on_asyncio():
-        return asyncio.get_running_loop().call_soon_threadsafe
-    return sys.modules["trio"].lowlevel.current_trio_token().run_sync_soon  # type: ignore[no-any-return]
+    return from_any_thread
 
 
 def _on_asyncio() -> bool:

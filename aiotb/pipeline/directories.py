@@ -75,25 +75,36 @@ class Directories:
     """Those of this rank: the ones that earlier attempts left, and the ones now being written."""
 
     def __init__(self, setup: Setup, dirty: dict[Outlet, None]) -> None:
-        self._setup, self._dirty = setup, dirty
+        self.setup, self._dirty = setup, dirty
         self.open: dict[Home, Directory] = {}
-        self.other_ranks_exist = False
+        self.other_ranks: set[int] = set()  # as rank 0 finds them
         unconcerned = setup.options.verbatim and setup.options.purge_step is None
         self.inherited = Listing(() if unconcerned else self.list_files())
         self._surveys: dict[Home, dict[str, int] | None] = {}
         self._taken = {_folded(file.directory) for file in self.inherited.files if file.home}
 
     def list_files(self) -> list[EventFile]:
-        store, rank = self._setup.store, self._setup.options.rank
+        store, rank = self.setup.store, self.setup.options.rank
         try:
             sizes = store.walk(naming.rank_directory(rank), skip=self._is_another_ranks)
         except FileNotFoundError:
             return []
         return [file for file in event_files(store, sizes) if not root_of(file)]  # not nested runs
 
+    def of_gone_ranks(self) -> list["Directories"]:
+        """For rank 0: those of the ranks that an earlier attempt had and this one has not."""
+        options = self.setup.options
+        gone = [rank for rank in self.other_ranks if 0 < options.world_size <= rank]
+        setups = (self.setup._replace(options=options._replace(rank=rank)) for rank in gone)
+        return [Directories(setup, self._dirty) for setup in setups]
+
+    def release(self) -> None:
+        for directory in self.open.values():
+            directory.release()
+
     def of(self, directory: str) -> Directory:
         """The stream for a directory that the layout gave."""
-        options = self._setup.options
+        options = self.setup.options
         home = Home.of(options.layout, directory)
         if home in self.open or home in self.inherited.by_home:
             return self.at(home)
@@ -121,22 +132,23 @@ class Directories:
         self._surveys[home] = highest_steps
 
     def _new(self, name: str, home: Home) -> Directory:
-        options = self._setup.options
-        directory = self.open[home] = Directory(self._setup, name, home, self._dirty)
+        options = self.setup.options
+        directory = self.open[home] = Directory(self.setup, name, home, self._dirty)
         if len(self.open) == _MANY_DIRECTORIES + 1 and options.layout == "key":
             log.warning(
                 "%s has over %d directories, and TensorBoard lists each as a run. "
                 'For this many keys, pass layout="split".',
-                self._setup.store.location,
+                self.setup.store.location,
                 _MANY_DIRECTORIES,
             )
         return directory
 
     def _is_another_ranks(self, directory: str) -> bool:
-        found = naming.RANK_DIRECTORY.fullmatch(directory) is not None
-        found &= directory != naming.rank_directory(self._setup.options.rank)
-        self.other_ranks_exist |= found
-        return found
+        match = naming.RANK_DIRECTORY.fullmatch(directory)
+        if match is None or int(match[1]) == self.setup.options.rank:
+            return False
+        self.other_ranks.add(int(match[1]))
+        return True
 
 
 def _folded(directory: str) -> str:

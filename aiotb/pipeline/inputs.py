@@ -131,6 +131,8 @@ def _array(values: Any, what: str) -> Array:
         values = (values.double() if values.is_floating_point() else values).numpy()
     elif isinstance(values, list | tuple) and not PLAIN_NUMBERS.issuperset(map(type, values)):
         return np.fromiter(values, object, len(values))
+    elif isinstance(values, np.ndarray) and hasattr(values, "mask") and values.mask.any():
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     array = np.asarray(values)
     if array.ndim != 1:
         raise ValueError(f"the {what}s must be one-dimensional, not of shape {array.shape}")

@@ -35,7 +35,7 @@ class Overlap:
             self._slow = slow_in_a_row >= 2 or self._known_slow
             done += 1
         if rest := files[done:]:
-            on_worker = partial(aiofiles.os.wrap(_was_slow), write, executor=self._workers)  # type: ignore[attr-defined]
+            on_worker = partial(aiofiles.os.wrap(_was_slow), write, executor=self._workers)
             slow = await asyncio.gather(*map(on_worker, rest))
             self._slow = all(slow) or self._known_slow
 

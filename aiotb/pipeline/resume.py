@@ -32,7 +32,7 @@ class Resumer:
             self._resumed.add(route.key)
             directory = self._directories.of(route.directory)
             files = self._directories.inherited.candidates(route.key)
-            if files or self._directories.other_ranks_exist:
+            if files or self._directories.other_ranks:
                 cuts[directory][route.key] = step
                 extents[directory].update((file.name, Extent(file.size)) for file in files)
             reached = [self._highest(home, route.key) for home in {home_of(file) for file in files}]
@@ -57,7 +57,7 @@ class Resumer:
         return (self._directories.inherited_steps(home) or {}).get(tag)
 
     def _is_alone(self, route: Route, directory: Directory) -> bool:
-        """A purge hits every tag in the directory, so it is only for a key that has one to itself."""
+        """A purge hits every tag of a directory, so it is only for a key that is alone there."""
         inherited = self._directories.inherited_steps(directory.home)
         if inherited is None or len(inherited) != 1 or route.tag not in inherited:
             return False

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aiotb.format import events
-from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, SLOT, Key, Kind, Role
+from aiotb.format.points import HIGHEST_STEP, SLOT, Key, Kind, Role
 from aiotb.format.scalar_encoder import ScalarEncoder
 from aiotb.format.schema import Event
 from aiotb.history import stored
@@ -23,7 +23,6 @@ from aiotb.history.series import Series
 from aiotb.pipeline.directories import Directories
 from aiotb.pipeline.options import Checkpoint, log
 from aiotb.pipeline.resume import supersession
-from aiotb.pipeline.writer import Setup
 from aiotb.storage import Store
 from aiotb.storage.naming import Home
 
@@ -49,9 +48,12 @@ class _Curve(NamedTuple):
 
 
 class Rewind:
-    def __init__(self, setup: Setup, position: Checkpoint, directories: Directories) -> None:
-        self._store, self._position, self._directories = setup.store, position, directories
-        self._exact = position["id"] is not None and position["rank"] == setup.options.rank
+    """Takes one rank's directories back to a position."""
+
+    def __init__(self, directories: Directories, position: Checkpoint) -> None:
+        store, options, *_ = directories.setup
+        self._store, self._position, self._directories = store, position, directories
+        self._exact = position["id"] is not None and position["rank"] == options.rank
         sizes, self._steps = self._load_checkpoint()
         self._extents = {
             file.name: Extent(file.size, sizes.get(file.name, 0) if self._exact else None)
@@ -95,20 +97,18 @@ class Rewind:
         cuts = {} if cut is None else {found.source: cut}
         surviving = found.surviving(Supersession(self._extents, cuts))
         after = surviving.series()
-        if self._exact:  # for ranks that are gone
-            cut = _following(int(after.steps[-1])) if len(after) else LOWEST_STEP
         return _Curve(tag, surviving, after, cut, _first_difference(before, after))
 
     def _cut_by_position(self, key: Key, series: Series) -> int | None:
         if key in self._steps:
-            return _following(self._steps[key])
+            return self._steps[key] + 1 if self._steps[key] < HIGHEST_STEP else None
         later = series.steps[series.wall_times > self._position["time"]]
         return int(later[0]) if len(later) else None
 
     def _write(self, home: Home, files: list[EventFile], curves: list[_Curve]) -> None:
         extents = {file.name: self._extents[file.name] for file in files}
         changes = [curve.changes_from for curve in curves if curve.changes_from is not None]
-        cuts = {curve.stored.key: curve.cut for curve in curves if curve.cut is not None}
+        cuts = {curve.stored.source: curve.cut for curve in curves if curve.cut is not None}
         directory = self._directories.at(home)
         directory.add(supersession(extents, cuts))
         if not changes:
@@ -151,10 +151,6 @@ def _first_difference(before: Series, after: Series) -> int | None:
         return None
     at = differs.argmax()
     return min(int(each.steps[at]) for each in (before, after) if at < len(each))
-
-
-def _following(step: int) -> int | None:
-    return step + 1 if step < HIGHEST_STEP else None
 
 
 def _path(name: str) -> str:

@@ -6,7 +6,7 @@ from time import time
 import numpy as np
 
 from aiotb.format import events, hparams
-from aiotb.format.draft import Draft
+from aiotb.format.draft import Draft, SideFile
 from aiotb.format.points import Array, Definition, Key, Role, run_starts
 from aiotb.format.scalar_encoder import ScalarEncoder
 from aiotb.pipeline import tensors
@@ -15,7 +15,7 @@ from aiotb.pipeline.directories import Directories, Directory
 from aiotb.pipeline.resume import Resumer
 from aiotb.pipeline.rewind import Rewind, save_checkpoint
 from aiotb.pipeline.routes import Route
-from aiotb.pipeline.rows import NO_ROUTE, EpochMark, Parcel, SideFile
+from aiotb.pipeline.rows import NO_ROUTE, EpochMark, Parcel
 from aiotb.pipeline.side_files import SideFiles
 from aiotb.pipeline.steps import Steps, ordered
 from aiotb.pipeline.stream import Outlet
@@ -37,6 +37,7 @@ class Router:
         self._setup, self._options, self._routes = setup, setup.options, setup.routes.by_id
         self._spoil = spoil
         self._directories = Directories(setup, self.dirty)
+        self._gone_ranks: list[Directories] = []
         self._side_files = SideFiles(setup.store)
         self._text = TextOutput(setup, self.dirty)
         self._steps = Steps(setup.routes)
@@ -61,9 +62,11 @@ class Router:
         if parcels:
             slots = self._with_tensors_fetched(slots, parcels)
             for position in (slots["route"] == NO_ROUTE).nonzero()[0].tolist():
-                self._route_points(slots[start:position], parcels)
-                self._obey(parcels[int(slots["parcel"][position])])
-                start = position + 1
+                instruction = parcels[int(slots["parcel"][position])]
+                if isinstance(instruction, EpochMark):  # no point may be sorted across it
+                    self._route_points(slots[start:position], parcels)
+                    start = position
+                self._obey(instruction)
         self._route_points(slots[start:], parcels)
         self._index([each for each in self.dirty if isinstance(each, Directory)], _INDEX_EVERY)
 
@@ -75,8 +78,8 @@ class Router:
         self._index(self._numbered, _INDEX_AT_CLOSE)
 
     def release(self) -> None:
-        for directory in self._directories.open.values():
-            directory.release()
+        for directories in (self._directories, *self._gone_ranks):
+            directories.release()
 
     def save_checkpoint(self, name: str) -> None:
         opened = self._lanes["open"].nonzero()[0].tolist()
@@ -89,8 +92,11 @@ class Router:
 
     def _begin_attempt(self) -> None:
         self._resumer = Resumer(self._directories, self._setup.store.location)
-        if self._options.rewind_to is not None and self._directories.inherited.files:
-            Rewind(self._setup, self._options.rewind_to, self._directories).apply()
+        if (position := self._options.rewind_to) is not None:
+            self._gone_ranks = self._directories.of_gone_ranks()
+            for directories in (self._directories, *self._gone_ranks):
+                if directories.inherited.files:
+                    Rewind(directories, position).apply()
         if self._options.hparams is not None and self._options.rank == 0:
             self._directories.of("").add(hparams.records(self._setup.opened, self._options.hparams))
 
@@ -126,6 +132,8 @@ class Router:
                 self._store_definition(instruction, directory)
 
     def _route_points(self, slots: Array, parcels: dict[int, Parcel]) -> None:
+        if parcels:
+            slots = slots[slots["route"] != NO_ROUTE]
         if self._options.output != "events":
             is_scalar = slots["parcel"] == 0
             self._text.add(slots[is_scalar], self._epochs)

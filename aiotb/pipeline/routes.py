@@ -4,7 +4,7 @@ Nothing is locked: where two threads register at once, `dict.setdefault` picks t
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, get_args
 
 from aiotb.format.points import Definition, Key, Reduction, Role
@@ -33,18 +33,16 @@ class Routes:
         self.definitions = {definition.name: definition for definition in definitions}
         self._options = options
         self._ids = itertools.count()
+        self._known: dict[tuple[str, str | None, str], Route] = {}
         self._claims: dict[object, Route] = {}
         self._logged_names: set[str] = set()
 
-    def scalar_id(self, name: Any, split: Any) -> int:
+    def plan(self, name: Any, split: Any, kind: str = "scalar") -> Route:
+        """The key's route. A new one is checked, but takes no place until it is claimed."""
         try:
-            return self.scalar_ids[split][name]
+            return self._known[name, split, kind]
         except (KeyError, TypeError):
-            route = self.find(name, split, "scalar")
-        return self.scalar_ids.setdefault(split, {}).setdefault(name, route.id)
-
-    def find(self, name: Any, split: Any, kind: str) -> Route:
-        key = Key(inputs.name(name), None if split is None else inputs.name(split, "split"))
+            key = Key(inputs.name(name), None if split is None else inputs.name(split, "split"))
         owner = self.definitions.get(key.name.rpartition("/")[0])
         if owner and key.name in owner._reduced_names():
             raise ValueError(f"that name is taken by a reduction of {owner.name!r}")
@@ -57,18 +55,22 @@ class Routes:
             route = self._new(key, kind, Role.PART, definition)._replace(shown_as=shown)
         else:
             route = self._new(key, kind)
-        self.by_id.update((each.id, each) for each in (route, *route.shown_as))
-        for further in route.shown_as[1:]:
-            self._claim(further)
-        self._logged_names.add(key.name)
-        return self._claim(route)
+        self._holder_of(route, self._claims.get)
+        return route
 
-    def untagged(self, split: str | None) -> Route:
-        route = self._new(UNTAGGED._replace(split=split), "event")
-        if not self._options.verbatim:
-            route = route._replace(directory="", tag="")
-        self.by_id[route.id] = route
-        return self._claim(route)
+    def plan_untagged(self, split: str | None) -> Route:
+        return self._new(UNTAGGED._replace(split=split), "event")
+
+    def claim(self, route: Route) -> int:
+        """The id under which a planned route's points travel."""
+        if (known := self._known.get((*route.key, route.kind))) is None:
+            self.by_id.update((each.id, each) for each in (route, *route.shown_as))
+            known = self._holder_of(route, self._claims.setdefault)
+            self._logged_names.add(route.key.name)
+            self._known[*route.key, route.kind] = known
+            if route.kind == "scalar":
+                self.scalar_ids.setdefault(route.key.split, {})[route.key.name] = known.id
+        return known.id
 
     def define(self, name: Any, reduce: Any, lag: Any, **about: Any) -> Definition:
         reductions = (reduce,) if isinstance(reduce, str) else tuple(reduce or ())
@@ -100,21 +102,19 @@ class Routes:
             directory, tag = naming.place(key, self._options.layout)
         return Route(next(self._ids), key, kind, directory, tag, role, reduces)
 
-    def _claim(self, route: Route) -> Route:
-        """The route that holds this one's place, which must be for the same key and kind."""
-        places: list[object] = [(route.directory, route.tag)]
-        if self._options.verbatim:
-            places = [(route.key, route.kind)]
-        elif self._options.output != "events" and route.kind == "scalar":
-            places.insert(0, naming.text_path(route.key, None).casefold())
-        for place in places:
-            holder = self._claims.setdefault(place, route)
-            if (holder.key, holder.kind) != (route.key, route.kind):
-                del self.by_id[route.id]
-                raise ValueError(
-                    f"it would be stored in the same place as the {holder.kind} {holder.key}; "
-                    "give one of them another name"
-                )
-        if holder is not route:
-            del self.by_id[route.id]
+    def _holder_of(self, route: Route, look_up: Callable[[object, Route], Route]) -> Route:
+        """The route that has this one's places, which must be for the same key and kind."""
+        for wanted in (*route.shown_as[1:], route):
+            places: list[object] = [(wanted.directory, wanted.tag)]
+            if self._options.verbatim:  # torch lets one tag hold any kinds
+                places = [(wanted.key, wanted.kind)]
+            elif self._options.output != "events" and wanted.kind == "scalar":
+                places.insert(0, naming.text_path(wanted.key, None).casefold())
+            for place in places:
+                holder = look_up(place, wanted)
+                if (holder.key, holder.kind) != (wanted.key, wanted.kind):
+                    raise ValueError(
+                        f"it would be stored in the same place as the {holder.kind} "
+                        f"{holder.key}; give one of them another name"
+                    )
         return holder

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from struct import error as PackError
 from time import time
 from types import TracebackType
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from aiotb.format.draft import Draft
+from aiotb.format.draft import Draft, SideFile
 from aiotb.format.points import SLOT, Array, Definition, is_ascending, pack_slot
 from aiotb.pipeline import inputs, tensors
 from aiotb.pipeline.routes import Route, Routes
@@ -27,14 +26,6 @@ class EpochMark(NamedTuple):
 
     def applied_to(self, epochs: dict[str | None, int]) -> dict[str | None, int]:
         return {None: self.epoch} if self.split is None else epochs | {self.split: self.epoch}
-
-
-class SideFile(NamedTuple):
-    """A file of the run that is no event file. `render` is given its present content, if any."""
-
-    path: str
-    size: int
-    render: Callable[[bytes | None], bytes]
 
 
 Instruction: TypeAlias = EpochMark | Definition | SideFile
@@ -117,15 +108,16 @@ class Rows:
             parcels: dict[int, Parcel] = {}
             taken = []
             for culprit.name, value in zip(names, values, strict=True):
+                route = self._routes.plan(culprit.name, split)
                 if self._defer_tensors and (snapshot := tensors.snapshot(value)):
                     parcels[token := _token()] = snapshot
-                    taken.append((token, step, 0.0))
+                    taken.append((route, token, 0.0))
                 else:
-                    taken.append((0, step, inputs.real(value)))
-            slots = []
-            for culprit.name, fields in zip(names, taken, strict=True):
-                route = self._routes.scalar_id(culprit.name, split)
-                slots.append(pack_slot(route, *fields, wall_time, count))
+                    taken.append((route, 0, inputs.real(value)))
+            slots = [
+                pack_slot(self._routes.claim(route), token, step, number, wall_time, count)
+                for route, token, number in taken
+            ]
         return Row(b"".join(slots), len(slots), parcels, len(parcels) * _PARCEL_OVERHEAD)
 
     def series(
@@ -147,7 +139,7 @@ class Rows:
             for field, column in columns.items():
                 if len(column) != size:
                     raise ValueError(f"there are {size} values, but {len(column)} {field}s")
-            shared["route"] = self._routes.scalar_id(name, split)
+            shared["route"] = self._routes.claim(self._routes.plan(name, split))
         if size > most and not is_ascending(columns["step"]):  # or later rows would be late
             order = columns["step"].argsort(kind="stable")
             columns = {field: column[order] for field, column in columns.items()}
@@ -167,7 +159,7 @@ class Rows:
     ) -> Row:
         """A record of any other kind than a scalar."""
         with naming_the_key(name, split):
-            return _record(partial(self._routes.find, name, split, kind), draft, step, wall_time)
+            return self._drafted(self._routes.plan(name, split, kind), draft, step, wall_time)
 
     def untagged(
         self,
@@ -178,22 +170,19 @@ class Rows:
         wall_time: Any = None,
     ) -> Row:
         with naming_the_key(kind, split):
-            return _record(partial(self._routes.untagged, split), draft, step, wall_time)
+            return self._drafted(self._routes.plan_untagged(split), draft, step, wall_time)
+
+    def _drafted(self, route: Route, draft: Callable[[], Draft], step: Any, wall_time: Any) -> Row:
+        step = inputs.integer(step)
+        wall_time = time() if wall_time is None else inputs.wall_time(wall_time)
+        made, token = draft(), _token()
+        slot = pack_slot(self._routes.claim(route), token, step, 0.0, wall_time, 1)
+        return Row(slot, 1, {token: made}, made.size + _PARCEL_OVERHEAD)
 
 
 def instruction(what: Instruction) -> Row:
     token, size = _token(), what.size if isinstance(what, SideFile) else 0
     return Row(pack_slot(NO_ROUTE, token, 0, 0.0, 0.0, 0), 0, {token: what}, size)
-
-
-def _record(
-    route: Callable[[], Route], draft: Callable[[], Draft], step: Any, wall_time: Any
-) -> Row:
-    step = inputs.integer(step)
-    wall_time = time() if wall_time is None else inputs.wall_time(wall_time)
-    made, token = draft(), _token()
-    slot = pack_slot(route().id, token, step, 0.0, wall_time, 1)
-    return Row(slot, 1, {token: made}, made.size + _PARCEL_OVERHEAD)
 
 
 def _row_of(columns: dict[str, Array], shared: dict[str, float], start: int, stop: int) -> Row:

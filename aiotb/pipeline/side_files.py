@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from aiotb.pipeline.rows import SideFile
+from aiotb.format.draft import SideFile
 from aiotb.pipeline.stream import Outlet
 from aiotb.storage import Store
 

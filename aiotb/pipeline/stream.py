@@ -53,7 +53,7 @@ class Stream(Outlet):
         """How many whole points the start of a piece holds."""
 
     def add(self, data: bytes | memoryview, points: int = 0, standing: Hashable = None) -> None:
-        """A standing piece is repeated in every later file, until one of the same name replaces it."""
+        """Every later file repeats a standing piece, until one of the same name replaces it."""
         self._pieces.append(_Piece(data, points, standing))
         self.backlog += len(data)
 

@@ -6,10 +6,12 @@ or gone.
 
 import asyncio
 import selectors
+import sys
 from collections.abc import Callable
 from functools import partial
 
 from aiotb.format.points import SLOT
+from aiotb.pipeline import lifecycle
 from aiotb.pipeline.channel import PARCEL_CAPACITY
 from aiotb.pipeline.options import log
 from aiotb.pipeline.overlap import Overlap
@@ -50,6 +52,11 @@ class WriterTask:
             loop.close()
 
     async def _work(self) -> None:
+        if "aiotb.logger" in sys.modules:
+            with lifecycle.importing:  # or anyio would load its backend on the caller's loop
+                import anyio
+
+                anyio.get_cancelled_exc_class()
         while True:
             self._closing = self._writer.deadline is not None
             while self._writer.requests:

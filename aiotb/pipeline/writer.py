@@ -135,7 +135,7 @@ class Writer:
         lifecycle.ended(self)
         if not self.finished.is_set:
             timeout = self.setup.options.close_timeout
-            late = TimeoutError(f"storage did not finish within close_timeout={timeout:g} s")
+            late = TimeoutError(f"writing did not finish within close_timeout={timeout:g} s")
             return self.error(self.failure or late)
         if self._thread.is_alive() and not on_own_thread():
             self._thread.join(1)  # it has only to return

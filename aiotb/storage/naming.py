@@ -10,7 +10,7 @@ from aiotb.format.points import Key
 
 Layout: TypeAlias = Literal["key", "split", "run"]
 LAYOUTS: tuple[Layout, ...] = ("key", "split", "run")
-RANK_DIRECTORY = re.compile(r"rank-\d+", re.IGNORECASE | re.ASCII)
+RANK_DIRECTORY = re.compile(r"rank-([1-9][0-9]*)")
 
 _LONGEST_PART, _LONGEST_DIRECTORY = 100, 160  # bytes; Windows stops at paths of 260
 _UNPORTABLE = re.compile(

@@ -1,11 +1,12 @@
 """Vectors with their labels and thumbnails, for the projector. It reads files, not events."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from google.protobuf import text_format
 
+from aiotb.format.draft import SideFile
 from aiotb.format.media.arrays import take
 from aiotb.format.media.extras import pillow
 from aiotb.format.media.pixels import saved, take_pixels, tile, to_levels
@@ -17,16 +18,6 @@ _Config = message_class("ProjectorConfig")
 # Printing a whole vocabulary would hold up the writer for longer than closing waits.
 _MOST_DEFERRED_VALUES = 2_000_000
 _VISIBLE_SEPARATORS = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
-
-
-class SideFile(NamedTuple):
-    """A file to write below the log directory."""
-
-    path: str
-    size: int
-    """The bytes held until it is written."""
-    render: Callable[[bytes | None], bytes]
-    """Makes its content from the previous one, if there was any."""
 
 
 def embedding(

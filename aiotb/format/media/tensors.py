@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from aiotb.format.draft import Draft
+from aiotb.format.framing import MAX_RECORD_SIZE
 from aiotb.format.media.arrays import take
 from aiotb.format.points import Array
 from aiotb.format.schema import Event, Message, Summary
@@ -28,7 +29,7 @@ DTYPE_CODES = {
     "uint32": 22,
     "uint64": 23,
 }
-_LARGEST_TENSOR = 2**31 - 2**20  # protobuf's limit on a message, less room for the rest of it
+_LARGEST_TENSOR = MAX_RECORD_SIZE - 2**20  # less room for the rest of the record
 
 
 def tensor(values: Any) -> Draft:
@@ -37,7 +38,7 @@ def tensor(values: Any) -> Draft:
     if array.dtype.name not in DTYPE_CODES:
         raise TypeError(f"an event file has no type for a tensor of {array.dtype}")
     if array.nbytes > _LARGEST_TENSOR:
-        raise ValueError(f"a tensor of {array.nbytes} bytes exceeds a record's limit of 2 GiB")
+        raise ValueError(f"a tensor of {array.nbytes} bytes exceeds a record's limit of 1 GiB")
     return Draft(array.nbytes, lambda tag: event_of(plugin_value(tag, "tensor", numbers(array))))
 
 

@@ -1,0 +1,98 @@
+"""Several ranks in one run."""
+
+import pytest
+
+import aiotb
+from tests.support.runs import curve, event_files, line, log, shown
+
+TORCHRUN = ("RANK", "WORLD_SIZE")
+MPI = ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")
+SLURM = ("SLURM_PROCID", "SLURM_NTASKS")
+
+
+def launched(monkeypatch, variables, rank, world_size):
+    for variable, value in zip(variables, (rank, world_size), strict=True):
+        monkeypatch.setenv(variable, str(value))
+
+
+@pytest.mark.parametrize("launcher", [TORCHRUN, MPI, SLURM])
+def test_ranks_write_apart_and_are_merged_by_weight(tmp_path, monkeypatch, launcher):
+    for rank, (value, count) in [(1, (3, 3)), (0, (1, 1))]:
+        launched(monkeypatch, launcher, rank, 2)
+        with aiotb.SyncLogger(tmp_path) as logger:
+            logger.define("peak", reduce=("max", "sum"))
+            logger.scalars({"loss": value, "peak": value}, 0, count=count)
+    assert {directory for directory, tag in shown(tmp_path) if tag == "loss"} == {
+        "loss",
+        "rank-1/loss",
+    }
+    merged = aiotb.read(tmp_path).scalars("loss")
+    assert (merged.values.tolist(), merged.counts.tolist(), merged.ranks) == ([2.5], [4], (0, 1))
+    assert (curve(tmp_path, "peak"), curve(tmp_path, "peak/sum")) == ([(0, 3)], [(0, 10)])
+    assert curve(tmp_path, "loss", rank=0) == [(0, 1)]
+    assert curve(tmp_path, "loss", rank=1) == curve(tmp_path / "rank-1", "loss") == [(0, 3)]
+    with pytest.raises(KeyError, match="on rank 2"):
+        curve(tmp_path, "loss", rank=2)
+
+
+def test_torchrun_outranks_slurm_and_an_argument_outranks_both(tmp_path, monkeypatch):
+    launched(monkeypatch, SLURM, 0, 1)
+    launched(monkeypatch, TORCHRUN, 3, 4)
+    with aiotb.SyncLogger(tmp_path) as found, aiotb.SyncLogger(tmp_path, rank=1) as told:
+        assert (found.rank, told.rank) == (3, 1)
+    monkeypatch.setenv("RANK", "three")
+    with pytest.raises(ValueError, match="RANK='three'"):
+        aiotb.SyncLogger(tmp_path)
+
+
+@pytest.mark.parametrize(("launcher", "warnings"), [(TORCHRUN, 0), (SLURM, 1)])
+def test_a_silenced_rank_writes_nothing_but_still_checks_its_input(
+    tmp_path, monkeypatch, caplog, launcher, warnings
+):
+    launched(monkeypatch, launcher, 1, 2)
+    with aiotb.SyncLogger(tmp_path / "run", rank_zero_only=True) as logger:
+        log(logger, "x", line(0, 3))
+        with pytest.raises(TypeError):
+            logger.scalar("x", "text", 3)
+        assert (logger.checkpoint()["rank"], logger.read().keys()) == (1, [])
+    assert (list(tmp_path.iterdir()), len(caplog.messages)) == ([], warnings)
+
+
+def test_summary_writer_ignores_ranks(tmp_path, monkeypatch):
+    launched(monkeypatch, TORCHRUN, 1, 2)
+    aiotb.SummaryWriter(tmp_path).close()
+    assert [file.parent for file in event_files(tmp_path)] == [tmp_path]
+
+
+@pytest.mark.parametrize("layout", ["key", "run"])
+def test_a_job_resumed_on_fewer_ranks_does_not_average_in_those_that_are_gone(tmp_path, layout):
+    def attempt(world_size, steps):
+        for rank in reversed(range(world_size)):
+            with aiotb.SyncLogger(
+                tmp_path, layout=layout, rank=rank, world_size=world_size
+            ) as logger:
+                log(logger, "x", [(step, rank) for step in steps])
+
+    attempt(4, range(4))
+    attempt(2, [2])
+    assert curve(tmp_path, "x") == [(0, 1.5), (1, 1.5), (2, 0.5)]
+    assert curve(tmp_path, "x", rank=3) == [(0, 3), (1, 3)]
+    attempt(3, [3])
+    assert curve(tmp_path, "x") == [(0, 1.5), (1, 1.5), (2, 0.5), (3, 1)]
+
+
+@pytest.mark.parametrize("taken_by", [0, 1])
+def test_a_position_is_valid_on_any_rank_and_in_a_smaller_world(tmp_path, taken_by):
+    loggers = [aiotb.SyncLogger(tmp_path, rank=rank, world_size=3) for rank in range(3)]
+    for logger in loggers:
+        log(logger, "x", [(step, logger.rank) for step in range(3 + (logger.rank != taken_by))])
+        log(logger, f"only{logger.rank}", line(0, 2))
+    position = loggers[taken_by].checkpoint()
+    for logger in loggers:
+        log(logger, "x", [(5, -1)])
+        log(logger, f"only{logger.rank}", line(2, 4))
+        logger.close()
+    for rank in (1, 0):
+        aiotb.SyncLogger(tmp_path, rank=rank, world_size=2, rewind_to=position).close()
+    assert curve(tmp_path, "x") == [(0, 1), (1, 1), (2, 1)]
+    assert [curve(tmp_path, f"only{rank}") for rank in range(3)] == [line(0, 2)] * 3

@@ -1,0 +1,177 @@
+"""The blocking front, among threads and finalizers."""
+
+import gc
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import aiotb
+from aiotb.format.draft import Draft
+from aiotb.format.schema import Event
+from aiotb.pipeline import router
+from tests.support.board import eventually
+from tests.support.runs import curve, line, log, shown
+
+
+@pytest.fixture
+def _restless_interpreter():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(interval)
+
+
+@pytest.mark.usefixtures("_restless_interpreter")
+def test_many_threads_share_a_small_channel(tmp_path):
+    with aiotb.SyncLogger(tmp_path, capacity=32) as logger, ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: log(logger, f"thread{n}", line(0, 500)), range(8)))
+    assert list(shown(tmp_path).values()) == [line(0, 500)] * 8
+
+
+@pytest.mark.usefixtures("_restless_interpreter")
+def test_in_a_race_with_closing_exactly_the_calls_that_returned_are_written(tmp_path):
+    def log_until_closed(logger, name, running):
+        step = 0
+        try:
+            while True:
+                logger.scalar(name, step + 0.5, step)
+                step += 1
+                if step == 20:
+                    running.wait()
+        except aiotb.ClosedError:
+            return step
+
+    with ThreadPoolExecutor(3) as pool:
+        for race in range(30):
+            logger, running = aiotb.SyncLogger(tmp_path / str(race)), threading.Barrier(4)
+            returned = {
+                name: pool.submit(log_until_closed, logger, name, running) for name in "abc"
+            }
+            running.wait()
+            logger.close()
+            for name, calls in returned.items():
+                assert curve(logger.path, name) == line(0, calls.result())
+            assert logger.stats().accepted == logger.stats().written
+
+
+@pytest.mark.usefixtures("_restless_interpreter")
+def test_no_point_is_left_behind_when_the_writer_falls_asleep(tmp_path):
+    with aiotb.SyncLogger(tmp_path, flush_interval=0) as logger:
+        for step in range(500):
+            logger.scalar("x", 0, step)
+            while logger.stats().written <= step:
+                pass
+    assert logger.stats().written == 500
+
+
+def test_an_idle_writer_has_no_timer(tmp_path):
+    with aiotb.SyncLogger(tmp_path, flush_interval=0.01) as logger:
+        logger.scalar("x", 0, 0)
+        writer = logger._session.writer
+        loop = writer.alarm.func.__self__
+        eventually(lambda: logger.stats().written == 1 and bool(writer.channel._seals))
+        assert all(timer.cancelled() for timer in loop._scheduled)
+
+
+def test_dropping_is_counted_row_by_row(tmp_path, disk, caplog):
+    with aiotb.SyncLogger(tmp_path, capacity=5, on_full="drop") as logger:
+        disk.stall(logger)
+        log(logger, "x", line(0, 4))
+        logger.scalars({"y": 1, "z": 1}, 0)
+        log(logger, "x", line(4, 7))
+        logger.scalar_nowait("x", 0, 7)
+        disk.resume()
+    assert logger.stats() == aiotb.Stats(accepted=6, written=6, dropped=5)
+    assert curve(tmp_path, "x") == line(0, 5)
+    assert "5 points" in caplog.text
+
+
+def test_large_records_fill_the_channel_by_their_bytes(tmp_path, disk):
+    with aiotb.SyncLogger(tmp_path, on_full="drop") as logger:
+        disk.stall(logger)
+        for step in range(10):
+            logger.histogram("weights", np.zeros(1_300_000), step)
+        disk.resume()
+    assert (logger.stats().accepted, logger.stats().dropped) == (4, 7)
+
+
+def test_a_batch_is_one_write_for_each_file(tmp_path, disk):
+    with aiotb.SyncLogger(tmp_path, flush_interval=3600) as logger:
+        for name in "ab":
+            log(logger, name, line(0, 10_000))
+    assert len(disk.writes) == 2
+
+
+def test_a_finalizer_may_log_flush_and_close_on_the_writers_own_thread(tmp_path, monkeypatch):
+    route, done = router.Router.route, threading.Event()
+
+    def route_with_finalizer(self, batch):
+        if len(batch.slots) and not done.is_set():
+            log(logger, "finalizer", line(0, 10))
+            logger.flush()
+            logger.close()
+            done.set()
+        route(self, batch)
+
+    monkeypatch.setattr(router.Router, "route", route_with_finalizer)
+    logger = aiotb.SyncLogger(tmp_path, capacity=2)
+    logger.scalar("x", 0, 0)
+    assert done.wait(60)
+    logger.close()
+    assert curve(tmp_path, "finalizer") == line(0, 10)
+
+
+def test_a_record_that_cannot_be_encoded_is_reported_and_costs_no_other(tmp_path):
+    def broken(tag):
+        raise RuntimeError("no such codec")
+
+    logger = aiotb.SyncLogger(tmp_path)
+    logger._record("bad", "text", lambda: Draft(1, broken), 0, None, None)
+    logger._record("good", "text", lambda: Draft(1, lambda tag: Event()), 0, None, None)
+    with pytest.raises(aiotb.WriteError, match="no such codec; 1 points"):
+        logger.flush()
+    logger.scalar("x", 0.5, 0)
+    logger.flush()
+    with pytest.raises(aiotb.WriteError):
+        logger.close()
+    assert logger.stats() == aiotb.Stats(accepted=3, written=2, dropped=1)
+
+
+def resources():
+    gc.collect()
+    return threading.active_count(), len(os.listdir("/dev/fd"))
+
+
+@pytest.mark.parametrize("front", [aiotb.SyncLogger, aiotb.SummaryWriter])
+@pytest.mark.parametrize("closed", [True, False])
+def test_nothing_outlives_a_logger_that_is_closed_or_collected(tmp_path, front, closed):
+    before = resources()
+    for step in range(5):
+        logger = front(tmp_path)
+        (getattr(logger, "scalar", None) or logger.add_scalar)("x", step + 0.5, step)
+        if closed:
+            logger.close()
+        del logger
+        eventually(lambda: all(now <= then for now, then in zip(resources(), before, strict=True)))
+    assert curve(tmp_path, "x") == line(0, 5)
+
+
+def test_summary_writer_reopens_after_close_and_keeps_call_order(tmp_path):
+    writer = aiotb.SummaryWriter(tmp_path)
+    for tag, step in [("b", 5), ("a", 3), ("b", 1)]:
+        writer.add_scalar(tag, step, step)
+    writer.close()
+    writer.add_scalar("b", 2, 2)
+    writer.add_scalars("m/n", {"one": 1, "../out": 2}, 4)
+    writer.close()
+    assert shown(tmp_path) == {
+        (".", "b"): [(5, 5), (1, 1), (2, 2)],
+        (".", "a"): [(3, 3)],
+        ("m_n_one", "m/n"): [(4, 1)],
+        ("m_n_../out", "m/n"): [(4, 2)],
+    }
+    assert curve(tmp_path, "b") == [(1, 1), (2, 2), (5, 5)]
