@@ -65,8 +65,6 @@ class _Feed:
             if (entry := json_lines.parse(line, self._step_key)) is None:
                 return
             split = self._split if entry.split is None else entry.split
-            if entry.epoch is not None and entry.epoch >= 0:
-                self._logger.epoch(entry.epoch, split=split)
             self._logger.scalars(
                 entry.values, entry.step, split=split, count=entry.weight, wall_time=entry.wall_time
             )

@@ -24,7 +24,6 @@ class Entry(NamedTuple):
     split: Any
     weight: int
     wall_time: float | None
-    epoch: int | None
     remarks: list[str]  # what is not logged as it was written
 
 
@@ -73,17 +72,15 @@ def _entry(fields: dict[str, Any], step_key: str) -> Entry:
     if (step := _integer(fields.pop(step_key, None), "step", LOWEST_STEP)) is None:
         raise ValueError(f"it has no {step_key!r}; if another field is the step, give --step-key")
     split, count = fields.pop("split", None), _integer(fields.pop("count", None), "count", 1)
-    wall_time, epoch = _number(fields.pop("wall_time", None)), None
+    wall_time = _number(fields.pop("wall_time", None))
     if isinstance(fields.get("name"), str) and "value" in fields:  # one point, as `export` gives it
-        point = {fields.pop("name"): fields.pop("value")}
-        epoch = _integer(fields.pop("epoch", None), "epoch", -1)
-        fields = _distinct(
-            [*point.items(), *(f for f in fields.items() if f[0] not in ("run", "rank"))]
-        )
+        point = fields.pop("name"), fields.pop("value")
+        others = (field for field in fields.items() if field[0] not in ("run", "rank", "epoch"))
+        fields = _distinct([point, *others])
     values, remarks = _values(fields)
     if isinstance(wall_time, Decimal):
         wall_time = None if wall_time.is_nan() else float(wall_time)
-    return Entry(values, step, split, count or 1, wall_time, epoch, remarks)
+    return Entry(values, step, split, count or 1, wall_time, remarks)
 
 
 def _values(fields: dict[str, Any]) -> tuple[dict[str, float], list[str]]:

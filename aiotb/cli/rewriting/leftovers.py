@@ -68,7 +68,7 @@ def _is_bookkeeping(event: Message) -> bool:
 
 
 def _strip(event: Message, plugins: dict[str, str]) -> None:
-    for field in ("summary", "hidden_summary"):
+    for field in filter(event.HasField, ("summary", "hidden_summary")):
         values = getattr(event, field).value
         taken = [at for at, value in enumerate(values) if _is_taken(value, plugins)]
         for at in reversed(taken):

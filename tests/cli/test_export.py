@@ -1,0 +1,83 @@
+import csv
+import io
+import json
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pandas
+import pytest
+
+import aiotb
+from tests.support.runs import line, log
+
+READERS = {
+    "csv": lambda path: pandas.read_csv(path, dtype={"value": str}),
+    "jsonl": lambda path: pandas.DataFrame(map(json.loads, path.read_text().splitlines())),
+    "parquet": pandas.read_parquet,
+}
+
+
+@pytest.mark.parametrize("kind", READERS)
+def test_every_point_is_exact(cli, tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(sys.modules["aiotb.cli.export"], "_ROWS_AT_ONCE", 4096)
+    values = np.random.default_rng(0).normal(size=15_000)
+    values[:5] = math.nan, math.inf, -math.inf, 1e39, 5e-324
+    steps = np.arange(15_000) + 2**62
+    with aiotb.SyncLogger("run") as logger:
+        logger.epoch(2)
+        logger.series('a,"b" 100%', values, steps, split="val", count=3, wall_time=0.1)
+        logger.scalar("other", 1, 0)
+    assert cli("export", "run", "-k", "a*", "-o", f"out.{kind}") == (0, "", "")
+    table = READERS[kind](tmp_path / f"out.{kind}")
+    np.testing.assert_array_equal(table.pop("value").map(float), values)
+    np.testing.assert_array_equal(table.pop("step"), steps)
+    assert table.drop_duplicates().to_numpy().tolist() == [
+        ["run", 'a,"b" 100%', "val", 0, 0.1, 3, 2]
+    ]
+
+
+def test_no_formula_reaches_a_csv(cli):
+    names = ["\t=1", " =1", "+1", "-1", "=cmd()", "@a"]
+    with aiotb.SyncLogger("=run") as logger:
+        logger.scalars(dict.fromkeys(names, -1), -2, split="=s")
+    table = list(csv.reader(io.StringIO(cli("export", "=run").out)))[1:]
+    assert [row[:6] for row in table] == [
+        ["'=run", f"'{n}", "'=s", "0", "-2", "-1.0"] for n in names
+    ]
+
+
+def test_raw_has_each_rank_and_what_a_restart_superseded(cli):
+    for rank, value in ((0, 9), (1, 3), (0, 1)):
+        with aiotb.SyncLogger("run", rank=rank, world_size=2) as logger:
+            logger.define("x", reduce=["mean", "max"])
+            logger.scalar("x", value, 0)
+
+    def exported(*options):
+        out = cli("export", "run", "--format=jsonl", *options).out
+        return [
+            (row["name"], row["rank"], row["value"]) for row in map(json.loads, out.splitlines())
+        ]
+
+    assert exported() == [("x", None, 2), ("x/max", None, 3)]
+    assert exported("--raw") == [("x", 0, 9), ("x", 0, 1), ("x", 1, 3)]
+
+
+def test_json_lines_go_through_a_url_and_back_into_a_run(cli):
+    with aiotb.SyncLogger("run") as logger:
+        logger.scalar("step", -math.inf, 2**63 - 1)
+        log(logger, "loss", line(0, 3), split="val", count=2)
+    cli("export", "run", "-o", "memory://exports/run.jsonl")
+    assert cli("ingest", "copy", "memory://exports/run.jsonl").err == ""
+    pandas.testing.assert_frame_equal(aiotb.read("copy").to_pandas(), aiotb.read("run").to_pandas())
+
+
+def test_a_reader_that_leaves_early_causes_no_noise(tmp_path):
+    with aiotb.SyncLogger(tmp_path) as logger:
+        logger.series("x", np.zeros(50_000), range(50_000))
+    command = [sys.executable, "-m", "aiotb", "export", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as exporter:
+        assert exporter.stdout.readline().startswith(b"run,name,")
+        exporter.stdout.close()
+        assert exporter.stderr.read() == b""
