@@ -42,7 +42,8 @@ class TextLogs:
         """Entries are numbered from 0, on through the epochs. Ranks merge entry by entry."""
         files = self._by_key.get(spelled(key)) or self._by_key.get(key, [])
         files = [file for file in files if rank in (None, file.rank)]
-        if not self._hold_numbers(files):
+        # In an epoch's directory a file is surely a metric, so a bad line is worth naming.
+        if all(file.epoch == NO_EPOCH for file in files) and not self._hold_numbers(files):
             return None
         rows: list[tuple[int, float, int, int]] = []
         epoch, first_step, next_step = None, 0, 0

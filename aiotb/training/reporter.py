@@ -123,7 +123,7 @@ class Reporter(Part[Done]):
         return self._outbox.send()
 
     def end_epoch(self) -> Done:
-        """Report what is left of the epoch, since no window spans two. An update begins the next."""
+        """Report the rest of the epoch, since no window spans two. An update begins the next."""
         self._position.ends_epoch = True
         self._post_partial_windows("epoch")
         return self._outbox.send()

@@ -43,7 +43,8 @@ class _Summary(Preset[Done]):
 
     def __await__(self) -> Generator[Any, None, None]:
         """Log a chain of adds. Cancelled, it may leave out the one that it was at."""
-        return self._outbox.send_and_return(None).__await__()  # type: ignore[no-any-return]
+        if self._outbox.is_async:
+            yield from self._outbox.send_and_return(None).__await__()
 
     def read_scalar(self, tag: str) -> Any:
         """Every stored `(step, value, wall time)` of a tag, by step. Cancelling changes nothing."""

@@ -1,0 +1,236 @@
+import asyncio
+import math
+import re
+from pathlib import Path
+
+import anyio
+import numpy as np
+import pytest
+
+import aiotb
+from aiotb.training import (
+    EarlyStopping,
+    MemoryRun,
+    Position,
+    Reporter,
+    Window,
+    every_epoch,
+    every_seconds,
+    every_steps,
+    run_directory,
+)
+from tests.support.fronts import Clock, done, entered
+from tests.support.runs import curve, shown
+
+pytestmark = pytest.mark.anyio
+on_every_loop = pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"], indirect=True)
+
+
+@on_every_loop
+async def test_windows_are_weighted_and_the_last_partial_one_is_reported(opener, tmp_path, console):
+    async with entered(opener(tmp_path)) as logger, entered(Reporter(logger, every=2)) as reporter:
+        for loss, count in (4, 1), (0, 3), (5, 0), (5, 0), (7, 2):
+            await done(reporter.update({"loss": loss}, count))
+    assert shown(tmp_path) == {("loss/train", "loss"): [(2, 1), (5, 7)]}
+    assert aiotb.read(tmp_path).scalars("loss", "train").counts.tolist() == [4, 2]
+    assert console() == ["epoch 1  step 2  train  loss 1", "epoch 1  step 5  train  loss 7"]
+
+
+@on_every_loop
+async def test_the_common_loop_stops_early(opener, tmp_path):
+    stop = EarlyStopping("loss", patience=2)
+    async with entered(opener(tmp_path)) as logger:
+        reporter = Reporter(logger, every=2, stop=stop)
+        for loss in 0.75, 0.4, 2, 0.4, 0.1:
+            for batch in range(3):
+                await done(reporter.update({"loss": loss + batch}))
+            await done(reporter.end_epoch())
+            await done(reporter.validate({"loss": loss}))
+            if reporter.should_stop:
+                break
+    run = aiotb.read(tmp_path)
+    assert stop.best == run.scalars("loss", "valid").best() == (6, 0.4, 2)
+    means = run.scalars("loss", "train").by_epoch()
+    assert means.epochs.tolist() == [1, 2, 3, 4]
+    assert means.values == pytest.approx([1.75, 1.4, 3, 1.4])
+
+
+def test_stopping_follows_the_defined_direction_and_only_its_own_split(console):
+    with aiotb.SyncLogger(MemoryRun()) as logger:
+        logger.define("regret", higher_is_better=False)
+        reporter = Reporter(logger, stop=(stop := EarlyStopping("regret", patience=1)))
+        for step, regret in enumerate([3, 2]):
+            reporter.validate({"regret": regret}, at=Position(step))
+            reporter.validate({"regret": 9}, split="test", at=Position(step))
+        reporter.validate({"other": 1}, at=Position(2))
+        assert (reporter.should_stop, stop.best.value) == (False, 2)
+        for step, regret in (3, 5), (4, 0):
+            reporter.validate({"regret": regret}, at=Position(step))
+            assert reporter.should_stop
+    assert re.match("Early stopping finds no 'regret'.* step 2", *console("WARNING"))
+
+
+def test_a_costly_value_is_computed_only_when_its_own_trigger_fires():
+    run, computed = MemoryRun(), []
+
+    def norm():
+        computed.append(reporter.position.step)
+        return len(computed)
+
+    with aiotb.SyncLogger(run) as logger, Reporter(logger, every=4) as reporter:
+        reporter.set_trigger("norm", trigger := every_steps(5) | every_epoch(2))
+        reporter.set_trigger("reward", 2)
+        assert reporter.get_trigger("norm") is trigger
+        assert reporter.get_trigger("loss") is reporter.get_trigger("lr")
+        for step in range(1, 8):
+            reporter.update({"loss": step, "reward": step, "norm": norm, "lr": lambda s=step: s})
+            if step in (3, 6):
+                reporter.end_epoch()
+    assert computed == [5, 6]
+    assert curve(run, "norm", "train") == [(5, 1), (6, 2)]
+    assert curve(run, "loss", "train") == [(3, 2), (4, 4), (6, 5.5), (7, 7)]
+    assert curve(run, "lr", "train") == [(3, 3), (4, 4), (6, 6), (7, 7)]
+    assert curve(run, "reward", "train") == [(2, 1.5), (3, 3), (4, 4), (6, 5.5), (7, 7)]
+
+
+def test_a_clock_trigger_is_timed_for_each_name_that_shares_it():
+    run, clock, ten_seconds = MemoryRun(), Clock(), every_seconds(10)
+    with aiotb.SyncLogger(run) as logger:
+        reporter = Reporter(logger, every=ten_seconds, clock=clock)
+        reporter.set_trigger("even", ten_seconds & every_steps(2))
+        for step in range(1, 10):
+            clock.now += 4
+            reporter.update({"any": step, "even": step})
+    assert [step for step, _ in curve(run, "any", "train")] == [3, 6, 9]
+    assert [step for step, _ in curve(run, "even", "train")] == [4, 8]
+
+
+def test_values_are_derived_from_each_window_that_has_their_inputs(console):
+    run, clock = MemoryRun(), Clock()
+    derive = {
+        "ppl": lambda window: window.perplexity("xent"),
+        "speed": lambda window: window.throughput("hit"),
+        "typo": lambda window: window["xnet"],
+    }
+    with (
+        aiotb.SyncLogger(run) as logger,
+        Reporter(logger, every=2, derive=derive, clock=clock) as reporter,
+    ):
+        for xent, hits, words in (200, 40, 100), (300, 260, 300):
+            clock.now += 1
+            reporter.update({"xent": xent, "hit": hits}, words, summed=True)
+        validation = Window()
+        validation.add({"xent": 0}, 7)
+        reporter.validate(validation)
+    assert curve(run, "ppl", "train") == [(2, math.exp(1.25))]
+    assert curve(run, "hit", "train") == [(2, 0.75)]
+    assert curve(run, "speed", "train") == [(2, 200)]
+    assert curve(run, "ppl", "valid") == [(2, 1)]
+    assert ("speed", "valid") not in aiotb.read(run).keys()  # noqa: SIM118
+    assert re.match(r"\['typo'\] could never be derived", *console("WARNING"))
+
+
+def test_it_resumes_from_a_position_and_takes_the_callers_steps():
+    run, start = MemoryRun(), Position(step=8, epoch=2, batch=4, ends_epoch=True)
+    with aiotb.SyncLogger(run) as logger, Reporter(logger, every=1, start=start) as reporter:
+        reporter.update({"loss": 1})
+        reporter.update({"loss": 2}, step=20)
+        reporter.validate({"accuracy": 0.5, "loss": 3})
+    assert curve(run, "loss", "train") == [(9, 1), (20, 2)]
+    at = reporter.position
+    assert (at.step, at.epoch, at.batch, at.loss, at.score, start.step) == (20, 3, 2, 2, 0.5, 8)
+
+
+async def test_input_is_taken_at_the_call_and_a_late_validation_keeps_its_place(tmp_path):
+    async with aiotb.Logger(tmp_path) as logger, Reporter(logger, every=1) as reporter:
+        loss = np.array(1.0)
+        waiting = reporter.update({"loss": loss})
+        loss[...] = 2
+        await waiting
+        await reporter.end_epoch()
+        evaluated = reporter.position
+        await reporter.update({"loss": loss})
+        await reporter.validate({"loss": 5}, at=evaluated)
+    assert curve(tmp_path, "loss", "train") == [(1, 1), (2, 2)]
+    assert aiotb.read(tmp_path).scalars("loss", "valid").best() == (1, 5, 1)
+
+
+@on_every_loop
+async def test_a_cancelled_loop_loses_nothing(tmp_path):
+    with anyio.CancelScope() as scope:
+        async with aiotb.Logger(tmp_path) as logger, Reporter(logger, every=2) as reporter:
+            await reporter.update({"loss": 1})
+            with anyio.CancelScope() as inner:
+                inner.cancel()
+                await reporter.update({"loss": 2})
+            assert inner.cancelled_caught
+            await reporter.update({"loss": 3})
+            scope.cancel()
+            await anyio.sleep_forever()
+    assert curve(tmp_path, "loss", "train") == [(2, 1.5), (3, 3)]
+
+
+async def test_a_report_cancelled_halfway_is_finished_exactly_once(tmp_path):
+    values = {f"value{index}": index for index in range(20)}
+    async with aiotb.Logger(tmp_path, capacity=1, layout="run") as logger:
+        reporter = Reporter(logger, every=1)
+        task = asyncio.create_task(reporter.update(values))
+        while logger.stats().accepted < 2:
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+        assert task.cancelled()
+        await reporter.close()
+    assert shown(tmp_path) == {(".", f"train/{name}"): [(1, x)] for name, x in values.items()}
+
+
+@on_every_loop
+async def test_quiet_updates_let_other_tasks_run():
+    async with aiotb.Logger(MemoryRun()) as logger, anyio.create_task_group() as tasks:
+        reporter, seen = Reporter(logger, every=10**9), []
+
+        async def look():
+            seen.append(reporter.position.step)
+
+        tasks.start_soon(look)
+        while not seen:
+            await reporter.update({"loss": 1})
+        assert logger.stats().accepted == 0
+
+
+def test_a_failing_last_report_does_not_hide_the_callers_exception():
+    logger = aiotb.SyncLogger(MemoryRun())
+    reporter = Reporter(logger)
+    reporter.update({"loss": 1})
+    logger.close()
+    with pytest.raises(ZeroDivisionError) as caught, reporter:
+        _ = 1 / 0
+    assert "is closed" in caught.value.__notes__[0]
+
+
+async def test_mistakes_are_named_and_count_no_step():
+    async with aiotb.Logger(MemoryRun()) as logger:
+        reporter = Reporter(logger)
+        with pytest.raises(TypeError, match=r"'loss'.*real number"):
+            reporter.update({"fine": 1, "loss": None})
+        assert reporter.position == Position()
+        with pytest.raises(TypeError, match="use `async with`"), reporter:
+            pass
+        with pytest.raises(TypeError, match="call it if it makes one"):
+            Reporter(logger, every=every_epoch)
+        with pytest.raises(TypeError, match="a Logger or a SyncLogger"):
+            Reporter("runs/one")
+
+
+def test_a_name_cannot_steer_the_terminal(console):
+    with aiotb.SyncLogger(MemoryRun()) as logger:
+        Reporter(logger, every=1).update({"%s\x1b[2J\n": 1})
+    assert console() == [r"epoch 1  step 1  train  %s\x1b[2J\n 1"]
+
+
+def test_run_directories_sort_by_age_and_are_not_made(tmp_path):
+    paths = [run_directory(tmp_path) for _ in range(50)]
+    assert paths == sorted(paths)
+    assert Path(paths[0]).parent == tmp_path
+    assert not any(tmp_path.iterdir())
+    assert re.fullmatch(r"s3://b/\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d\.\d{6}", run_directory("s3://b/"))
