@@ -94,7 +94,7 @@ def test_it_logs_what_the_stock_callback_does(tmp_path, options, compiled, tag, 
     keras.utils.clear_session()  # so that the model's name has no number
     model, callbacks = tiny_model(**compiled), side_by_side(tmp_path, **options)
     fit(model, *callbacks, validation_data=(ROWS, TARGETS))
-    model.evaluate(ROWS, TARGETS, callbacks=callbacks, verbose=0)
+    model.evaluate(ROWS, TARGETS, batch_size=2, callbacks=callbacks, verbose=0)
 
     found = assert_same(tmp_path)
     assert steps(found["train", tag]) == expected_steps
