@@ -12,7 +12,8 @@ import numpy as np
 from aiotb.format import lines
 from aiotb.format.points import NO_EPOCH, Key
 from aiotb.history.series import Series
-from aiotb.storage import Store, naming
+from aiotb.storage import naming
+from aiotb.storage.store import Store
 
 _PATH = re.compile(
     r"(?:rank-(\d{1,9})/)?(?:(.*?)/)??(?:epoch-(\d{1,18})/)?([^/]+)\.log", re.ASCII | re.DOTALL
