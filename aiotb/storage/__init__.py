@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from aiotb.storage.local import LocalStore
 from aiotb.storage.memory import MemoryRun
-from aiotb.storage.store import Store
+from aiotb.storage.store import Store as Store
 
 Location: TypeAlias = str | os.PathLike[str] | MemoryRun
 
