@@ -14,14 +14,14 @@ from aiotb.pipeline.routes import Routes
 from aiotb.pipeline.rows import EpochMark, Row, Rows
 from aiotb.pipeline.signals import Operation, Wait, block, on_own_thread
 from aiotb.pipeline.writer import Request, Setup, Writer
-from aiotb.storage import Location, store_at
+from aiotb.storage import Location, Store, store_at
 
 if TYPE_CHECKING:
     from aiotb.history.run import Run
 
 
 class Session:
-    def __init__(self, path: Location, options: Options) -> None:
+    def __init__(self, path: Location | Store, options: Options) -> None:
         store = store_at(path)
         options = options.checked(store.flush_interval)
         if options.output != "events" and not store.appendable:
