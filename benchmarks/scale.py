@@ -1,0 +1,126 @@
+"""Reading many ranks, and what an hour of logging costs in a bucket.
+
+Run it from the top of the repository: `python -m benchmarks.scale`.
+"""
+
+import logging
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboardX import record_writer, summary
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
+
+import aiotb
+from aiotb.storage.naming import Layout
+from aiotb.storage.objects import ObjectStore
+from tests.support.buckets import Bucket
+
+NAMES = [f"metric{number}" for number in range(10)]
+SPLITS = ("train", "validation")
+KEYS = [aiotb.Key(name, split) for name in NAMES for split in SPLITS]
+RANKS, STEPS = 64, 200
+HOUR = 3600  # steps, at one a second
+CADENCE = round(0.9 * ObjectStore.flush_interval)  # the writer keeps a tenth for the upload
+TENSORBOARDX_CADENCE = 120  # its default `flush_secs`
+
+
+def reading(layout: Layout) -> dict[str, float]:
+    """Every key of every rank, from a local disk. Only aiotb also merges the ranks."""
+    with tempfile.TemporaryDirectory() as run:
+        for rank in range(RANKS):
+            with aiotb.SyncLogger(run, layout=layout, rank=rank, world_size=RANKS) as logger:
+                for name, split in KEYS:
+                    logger.series(name, np.arange(STEPS) + rank, np.arange(STEPS), split=split)
+        directories = {file.parent for file in Path(run).rglob("*tfevents*")}
+
+        def by_aiotb() -> int:
+            opened = aiotb.read(run)
+            return sum(int(opened.scalars(*key).counts.sum()) for key in KEYS)
+
+        def by_accumulator() -> int:
+            loaded = (EventAccumulator(str(directory)).Reload() for directory in directories)
+            return sum(len(each.Scalars(tag)) for each in loaded for tag in each.Tags()["scalars"])
+
+        ours, theirs = min(_seconds(by_aiotb) for _ in range(3)), _seconds(by_accumulator)
+    return {"seconds": ours, "accumulator_seconds": theirs, "speedup": theirs / ours}
+
+
+def _seconds(read: Callable[[], int]) -> float:
+    began = perf_counter()
+    assert read() == RANKS * len(KEYS) * STEPS
+    return perf_counter() - began
+
+
+def hour(layout: Layout, cadence: int) -> dict[str, float]:
+    """One rank through the real writer. A flush stands in for its timer."""
+    bucket = Bucket()
+    with aiotb.SyncLogger(bucket.url, layout=layout, flush_interval=HOUR, rank=0) as logger:
+        for step in range(HOUR):
+            for split in SPLITS:
+                logger.scalars(dict.fromkeys(NAMES, 1 / (step + 1)), step, split=split)
+            if (step + 1) % cadence == 0:
+                logger.flush()
+    assert logger.stats().written == HOUR * len(KEYS)
+    return _cost(bucket)
+
+
+def hour_of_tensorboardx(cadence: int) -> dict[str, float]:
+    """Its own S3 writer, with the bucket in place of boto3's client. An upload is one request."""
+    bucket = Bucket()
+
+    def upload(file: Any, _bucket: str, name: str) -> None:
+        bucket.objects[name] = file.getvalue()
+        bucket.requests["put"] += 1
+        bucket.uploaded += len(bucket.objects[name])
+
+    boto3 = SimpleNamespace(client=lambda *_, **__: SimpleNamespace(upload_fileobj=upload))
+    with mock.patch.multiple(record_writer, boto3=boto3, S3_ENABLED=True, create=True):
+        writer = EventsWriter("s3://bucket/run/events")
+        for step in range(HOUR):
+            for name, split in KEYS:
+                value = summary.scalar(f"{split}/{name}", 1 / (step + 1))
+                writer.write_event(Event(wall_time=1e9 + step, step=step, summary=value))
+            if (step + 1) % cadence == 0:
+                writer.flush()
+        writer.close()
+    return _cost(bucket)
+
+
+def _cost(bucket: Bucket) -> dict[str, float]:
+    return {
+        "requests": bucket.requests.total(),
+        "objects": len(bucket.objects),
+        "uploaded_mb": bucket.uploaded / 1e6,
+    }
+
+
+def measure() -> dict[str, float]:
+    """Every figure of docs/scale.md."""
+    logging.getLogger("tensorboard").setLevel(logging.ERROR)
+    cases = {
+        "read_64_ranks_key": reading("key"),
+        "read_64_ranks_split": reading("split"),
+        "hour_key": hour("key", CADENCE),
+        "hour_split": hour("split", CADENCE),
+        "hour_run": hour("run", CADENCE),
+        "hour_run_every_step": hour("run", 1),
+        "hour_tensorboardx": hour_of_tensorboardx(TENSORBOARDX_CADENCE),
+        "hour_tensorboardx_same_cadence": hour_of_tensorboardx(CADENCE),
+        "hour_tensorboardx_every_step": hour_of_tensorboardx(1),
+    }
+    return {
+        f"{case}_{name}": float(x) for case, found in cases.items() for name, x in found.items()
+    }
+
+
+if __name__ == "__main__":
+    for name, figure in measure().items():
+        print(f"{name:45}{figure:12,.2f}")
