@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Annotated, Literal
 
 import typer
@@ -11,7 +12,8 @@ from aiotb.cli import files, selection, tables, terminal
 from aiotb.cli.tables import Rows
 from aiotb.format.points import Key
 from aiotb.history.frames import COLUMNS
-from aiotb.history.runs import Runs, read_runs
+from aiotb.history.run import Run
+from aiotb.history.runs import read_runs
 from aiotb.history.series import Series
 
 _ROWS_AT_ONCE = 1 << 16
@@ -39,7 +41,7 @@ def export(
     if kind not in tables.FORMATS:
         raise ValueError(f"{output} does not end in .csv, .jsonl or .parquet: give --format")
     write = tables.writer(kind, to_screen)
-    runs = read_runs(paths, raw=raw)
+    runs = dict(read_runs(paths, raw=raw))
     chosen = [pair for pairs in selection.select(runs, key).values() for pair in pairs]
     position = {name: at for at, name in enumerate(runs)}
     chosen.sort(key=lambda pair: position[pair[0]])
@@ -48,15 +50,18 @@ def export(
         write(file, _rows(runs, each, raw))
 
 
-def _rows(runs: Runs, chosen: Iterable[tuple[str, Key]], raw: bool) -> Iterator[Rows]:
-    for run, series in selection.curves(runs, chosen):
-        if raw and selection.is_further_reduction(series):
-            continue
-        if raw and len(series.ranks) > 1:
-            for rank in series.ranks:
-                yield from _pieces(run, runs[run].scalars(*series.key, rank=rank))
-        else:
-            yield from _pieces(run, series)
+def _rows(runs: dict[str, Run], chosen: Iterable[tuple[str, Key]], raw: bool) -> Iterator[Rows]:
+    for name, pairs in groupby(chosen, key=lambda pair: pair[0]):
+        run = runs.pop(name)  # it holds on to what it has read
+        for _, key in pairs:
+            series = run.scalars(*key)
+            if raw and selection.is_further_reduction(series):
+                continue
+            if raw and len(series.ranks) > 1:
+                for rank in series.ranks:
+                    yield from _pieces(name, run.scalars(*key, rank=rank))
+            else:
+                yield from _pieces(name, series)
 
 
 def _pieces(run: str, series: Series) -> Iterator[Rows]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from aiotb.format.points import Array
 
-_BARS = "▁▂▃▄▅▆▇█"
+_BARS = "▁▂▃▄▅▆▇"  # a full block would run into the row above
 _SPIKE = 0.25  # of the whole range
 
 

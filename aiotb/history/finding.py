@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from aiotb.history.listing import event_files, root_of
 from aiotb.history.text_logs import TextLogs
-from aiotb.storage import store_at, urls
+from aiotb.storage import naming, store_at, urls
 from aiotb.storage.store import Store
 from aiotb.storage.subfolder import within
 
@@ -59,7 +59,7 @@ def _listed(place: str) -> tuple[Store, dict[str, dict[str, int]]]:
     matches: dict[str, dict[str, int]] = defaultdict(dict)
     with contextlib.suppress(FileNotFoundError):
         for path, size in store.walk(skip=lambda folder: pattern.match(folder) is None).items():
-            if top := pattern.match(path):
+            if (top := pattern.match(path)) and not (top == path and place.endswith("/")):
                 matches[top][_below(top, path)] = size
     return store, matches
 
@@ -96,14 +96,14 @@ def _runs_in(above: Store, top: str, sizes: dict[str, int]) -> Iterator[Found]:
     store = within(above, top)
     files = event_files(store, sizes)
     stated = {file.path: root for file in files if (root := root_of(file)) is not None}
-    roots = set(stated.values())
-    # Other producers do not say where a run begins. Shallow folders claim what is below them.
-    for path in sorted({file.path for file in files} - stated.keys(), key=_guessed_root):
+    roots = {root: root for root in stated.values()}  # by each folder that is known to be in one
+    # Other producers do not say where a run begins. Outer folders claim what is below them.
+    for path in sorted({file.path for file in files} - stated.keys(), key=dirname):
         if _enclosing(path, roots) is None:
-            roots.add(_guessed_root(path))
-    for path in sorted(sizes, key=_guessed_root):
+            roots[dirname(path)] = _guessed_root(path)
+    for path in sorted(sizes, key=dirname):
         if _enclosing(path, roots) is None and TextLogs(store, [path]).keys():
-            roots.add(_guessed_root(path))
+            roots[dirname(path)] = _guessed_root(path)
     members: dict[str, dict[str, int]] = defaultdict(dict)
     for path, size in sizes.items():
         if (root := stated.get(path, _enclosing(path, roots))) is not None:
@@ -112,19 +112,19 @@ def _runs_in(above: Store, top: str, sizes: dict[str, int]) -> Iterator[Found]:
 
 
 def _guessed_root(path: str) -> str:
-    """A file's folder, less the levels that are named like an epoch or a split."""
+    """A file's folder, less the levels that are named like an epoch, a split or a rank."""
     folder = dirname(path)
-    for level in (_EPOCH, _SPLIT):
+    for level in (_EPOCH, _SPLIT, naming.RANK_DIRECTORY):
         if level.fullmatch(basename(folder)):
             folder = dirname(folder)
     return folder
 
 
-def _enclosing(path: str, roots: set[str]) -> str | None:
+def _enclosing(path: str, roots: dict[str, str]) -> str | None:
     while (path := dirname(path)) not in roots:
         if not path:
             return None
-    return path
+    return roots[path]
 
 
 def _below(top: str, path: str) -> str:

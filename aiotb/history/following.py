@@ -11,9 +11,11 @@ from typing import NamedTuple
 import anyio
 import anyio.lowlevel
 import anyio.to_thread
+import numpy as np
 
 from aiotb.errors import DamageWarning
 from aiotb.format.points import Key, Points, Role
+from aiotb.history.contents import Contents, Label, Supersession
 from aiotb.history.growing import GrowingFile, GrowingRun
 from aiotb.history.series import Series
 from aiotb.storage import Location, store_at
@@ -92,6 +94,8 @@ class _Reach(NamedTuple):
 class _Poller:
     def __init__(self, store: Store) -> None:
         self._store, self._run = store, GrowingRun(store)
+        self._files: dict[str, GrowingFile] = {}  # by base name
+        self._untold: tuple[GrowingFile, dict[Label, Points]] | None = None
         self._keys: set[Key] = set()
         self._reach: dict[tuple[Key, int], _Reach] = {}
         self._begun: set[tuple[Key, str]] = set()  # with the attempt
@@ -99,30 +103,51 @@ class _Poller:
 
     def poll(self) -> Iterator[list[Update | DamageWarning]]:
         """One round: list the run, then tell of each new block."""
+        yield self._tell()
         try:
             sizes = self._store.walk()
         except FileNotFoundError:
             return
-        for file in self._run.files(sizes):
+        files = self._run.files(sizes)
+        self._files = {file.name: file for file in files}
+        for file in files:
             if file.size >= sizes[file.path]:
                 continue
             for found in file.advance(sizes[file.path]):
-                updates = list(self._stated_restarts(file))
-                for (tag, _), points in found.items():
-                    if (logged := points.take(points.roles != Role.DISPLAY)).size:
-                        updates.append(self._arrival(file, file.declaration(tag).key, logged))
-                yield [*updates]
+                self._untold = file, found
+                yield self._tell()
             reports = [each for each in file.damage_reports() if each not in self._reported]
             self._reported.update(reports)
             yield [*map(DamageWarning, reports)]
 
-    def _stated_restarts(self, file: GrowingFile) -> Iterator[Update]:
-        while file.contents.supersessions:
-            for key, step in file.contents.supersessions.pop(0).cuts.items():
-                reach = self._reach.get((key, file.rank))
-                if reach and step <= reach.step:
-                    self._reach[key, file.rank] = reach._replace(step=step - 1)
-                    yield self._update(file, key, Points.blank(), restart=step)
+    def _tell(self) -> list[Update | DamageWarning]:
+        """The updates of the last block. If storage fails, the block waits for the next round."""
+        if self._untold is None:
+            return []
+        file, found = self._untold
+        cuts = [cut for note in file.contents.supersessions for cut in self._cuts(note)]
+        self._untold, file.contents.supersessions = None, []
+        updates: list[Update | DamageWarning] = []
+        for key, step in sorted(cuts, key=lambda cut: cut[1]):
+            if (reach := self._reach.get((key, file.rank))) and step <= reach.step:
+                self._reach[key, file.rank] = reach._replace(step=step - 1)
+                updates.append(self._update(file, key, Points.blank(), restart=step))
+        for (tag, _), points in found.items():
+            if (logged := points.take(points.roles != Role.DISPLAY)).size:
+                updates.append(self._arrival(file, file.declaration(tag).key, logged))
+        return updates
+
+    def _cuts(self, note: Supersession) -> Iterator[tuple[Key, int]]:
+        """A resume states its steps. A rewind states bytes, which are read again for theirs."""
+        yield from note.cuts.items()
+        for name, (size, kept) in note.extents.items():
+            if kept is None or (file := self._files.get(name)) is None:
+                continue
+            void = Contents(self._store, file.path, kept)
+            for found in void.scan(size, lambda label: label[1] == "scalar"):
+                for (tag, _), points in found.items():
+                    if len(steps := points.steps[np.isin(points.roles, (Role.SHOWN, Role.PART))]):
+                        yield file.declaration(tag).key, int(steps.min())
 
     def _arrival(self, file: GrowingFile, key: Key, points: Points) -> Update:
         contents, first, highest = file.contents, int(points.steps[0]), int(points.steps.max())

@@ -204,7 +204,7 @@ class Router:
                 self._holders[name].add(directory)
                 if definition:
                     self._store_definition(definition, directory)
-            if definition and not route.role.hidden and (about := _description(definition)):
+            if definition and not route.role.hidden and (about := description_of(definition)):
                 templates[position] = self._encoder.template(route.tag, route.role, about)
         if self._resumer is not None:
             self._resumer.restart((route, int(slots["step"][at])) for route, at in first_at)
@@ -264,6 +264,6 @@ class Router:
                 directory.index(inherited | own)
 
 
-def _description(definition: Definition) -> str:
+def description_of(definition: Definition) -> str:
     unit = f"Unit: {definition.unit}" if definition.unit else None
     return "\n\n".join(filter(None, (definition.description, unit)))

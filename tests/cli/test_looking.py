@@ -34,7 +34,7 @@ def rows(text):
 def test_show_gives_last_best_count_age_and_trend(cli):
     make("run", split="val")
     result = cli("show", "run")
-    assert rows(result.out)[1:] == [["loss", "(val)", "2", "1", "↓", "1", "3", "2h", "█▁▅"]]
+    assert rows(result.out)[1:] == [["loss", "(val)", "2", "1", "↓", "1", "3", "2h", "▇▁▄"]]
     assert result.err == ""
 
 
@@ -92,7 +92,7 @@ def test_thinning_keeps_spikes_in_both_directions():
     kept = extremes(np.arange(15_000), values, 40)
     assert len(kept) <= 160
     assert {0, 1234, 9876, 14_999} <= set(kept.tolist())
-    assert sparkline(values, 10) == "█▄▄▄▄▅▁▅!▆"
+    assert sparkline(values, 10) == "▇▃▄▄▄▄▁▅!▅"
 
 
 @pytest.mark.parametrize(

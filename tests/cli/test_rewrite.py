@@ -94,6 +94,18 @@ def test_real_logs_read_the_same_after_a_rewrite(cli, field_files):
         assert graphs(name) == graphs(field_files / name) != []
 
 
+def test_text_logs_become_event_files_rank_by_rank(cli):
+    for rank in range(2):
+        with aiotb.SyncLogger("source", rank=rank, world_size=2, output="text") as logger:
+            log(logger, "loss", line(0, 3, rank), split="train")
+    assert list(aiotb.read_runs("source")) == ["source"]
+    cli("rewrite", "source", "copy", "--to-step=1")
+    assert shown("copy") == {
+        ("train", "loss"): line(0, 2, 0),
+        ("rank-1/train", "loss"): line(0, 2, 1),
+    }
+
+
 def test_merging_interleaves_by_step(cli):
     one = foreign.write("source", [foreign.scalar("x", step, step) for step in (1, 3)])
     two = foreign.write("source", [foreign.scalar("x", 2, 2)], opened=200)

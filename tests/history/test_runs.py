@@ -79,6 +79,14 @@ def test_other_producers_runs_are_told_from_their_splits(tmp_path):
     }
 
 
+def test_a_folder_named_like_a_split_does_not_swallow_its_neighbours(tmp_path):
+    for folder in ("sweep/test", "sweep/big"):
+        foreign.write(tmp_path / folder, [foreign.scalar("x", 0, 1)])
+    assert list(aiotb.read_runs(tmp_path)) == ["sweep", "sweep/big"]
+    foreign.write(tmp_path / "sweep", [])
+    assert list(aiotb.read_runs(f"{tmp_path}/sweep/*/")) == ["big", "test"]
+
+
 def test_real_logs_are_one_run_each(field_files):
     producers = sorted(path.name for path in field_files.iterdir() if path.is_dir())
     assert sorted(name.partition("/")[0] for name in aiotb.read_runs(field_files)) == producers

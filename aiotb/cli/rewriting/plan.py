@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, get_args
 
@@ -15,7 +16,7 @@ from aiotb.history.event_file import EventFile
 from aiotb.history.run import Run
 from aiotb.history.series import Series
 from aiotb.history.stored import Stored
-from aiotb.pipeline.router import _description
+from aiotb.pipeline.router import description_of
 from aiotb.storage import naming, store_at
 
 _CHART_LAYOUT = "custom_scalars__config__"  # it has a step, but belongs to none
@@ -100,20 +101,25 @@ class Plan:
 
     def _copy_key(self, key: Key, kind: Kind, origins: list[_Origin]) -> None:
         by_rank: dict[int, list[Piece]] = defaultdict(list)
-        from_text: list[Series] = []
+        from_text: dict[int, list[Series]] = defaultdict(list)
         for run, old in origins:
             if (found := run._find(old, kind, None)) is not None:
                 for piece in self._pieces(found):
                     by_rank[piece.file.rank].append(piece)
-            elif (series := run._text_logs.series(old, raw=False)) is not None:
-                kept = self._edits.keeps(series.steps)
-                from_text.append(Series(old, *(getattr(series, each)[kept] for each in COLUMNS)))
-                by_rank.setdefault(0, [])
-        for rank, pieces in by_rank.items():
-            if kind == "scalar":
-                self._copy_scalars(key, rank, pieces, from_text if rank == 0 else [])
             else:
-                self.copy.add_values(key, rank, merged_values(pieces))
+                for series in self._text_series(run, old):
+                    from_text[series.ranks[0]].append(series)
+        for rank in sorted({*by_rank, *from_text}):
+            if kind == "scalar":
+                self._copy_scalars(key, rank, by_rank[rank], from_text[rank])
+            else:
+                self.copy.add_values(key, rank, merged_values(by_rank[rank]))
+
+    def _text_series(self, run: Run, key: Key) -> Iterator[Series]:
+        for rank in run.scalars(*key).ranks:
+            if series := run._text_logs.series(key, rank, raw=False):
+                kept = self._edits.keeps(series.steps)
+                yield replace(series, **{each: getattr(series, each)[kept] for each in COLUMNS})
 
     def _pieces(self, found: Stored) -> Iterator[Piece]:
         first_offsets = {file: int(points.offsets[0]) for file, points in found.parts}
@@ -131,7 +137,7 @@ class Plan:
         series = merged_series(key, definition, [*(piece.series() for piece in pieces), *more])
         reduced = any((piece.points.roles == Role.PART).any() for piece in pieces)
         if definition:
-            reduced, description = reduced or bool(definition.reduce), _description(definition)
+            reduced, description = reduced or bool(definition.reduce), description_of(definition)
         else:
             description = pieces[0].metadata().summary_description if pieces else ""
         self.copy.add_scalars(series, rank, reduced, description)
