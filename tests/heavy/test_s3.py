@@ -1,12 +1,13 @@
 """Runs in a bucket of a real S3-protocol server, on loopback."""
 
-import json
+import csv
 import logging
 import os
 import subprocess
 import sys
 import uuid
 
+import anyio
 import boto3
 import pytest
 from moto import settings
@@ -219,3 +220,38 @@ def test_stock_tensorboard_serves_the_run_live_and_after_a_resume(url):
         with aiotb.SyncLogger(url) as logger:
             log(logger, "loss", line(7, 12, 100), split="train")
         board.expect("loss/train", "loss", line(0, 7) + line(7, 12, 100))
+
+
+def test_following_gives_each_point_once_across_an_outage(server, url):
+    async def main():
+        updates = aiotb.follow(url, interval=0.01)
+        async with aiotb.Logger(url) as logger:
+            await logger.series("loss", [0.5, 1.5], [0, 1])
+            await logger.flush()
+            assert (await anext(updates)).steps.tolist() == [0, 1]
+
+            await logger.scalar("loss", 2.5, 2)
+            server.stop()
+            try:
+                with pytest.raises(ConnectionError):
+                    await anext(updates)
+            finally:
+                server.start()
+        assert (await anext(updates)).steps.tolist() == [2]
+
+    anyio.run(main)
+
+
+def test_the_command_takes_urls(url):
+    def command(*arguments, given=None):
+        program = [sys.executable, "-m", "aiotb", *arguments]
+        done = subprocess.run(program, input=given, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    command("ingest", url, given='{"step": 0, "loss": 0.5}\n{"step": 1, "loss": 1.5}\n')
+    command("rewrite", url, f"{url}-copy")
+    assert curve(url, "loss") == curve(f"{url}-copy", "loss") == line(0, 2)
+    assert "loss" in command("show", url)
+    exported = csv.DictReader(command("export", url).splitlines())
+    assert [(int(row["step"]), float(row["value"])) for row in exported] == line(0, 2)

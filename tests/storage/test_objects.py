@@ -279,3 +279,13 @@ def test_rank_zero_does_not_list_the_other_ranks(bucket):
 
     assert bucket.requests["list"] < 5
     assert curve(bucket.url, "loss") == line(0, 2, 2)
+
+
+def test_the_drain_at_exit_comes_before_the_finalizers_that_close_connections(tmp_path):
+    source = """
+        import weakref
+        logger = aiotb.SyncLogger("memory://bucket/run")
+        weakref.finalize(aiotb, lambda: print(logger.stats().written))
+        logger.scalar("loss", 0.5, 0)
+    """
+    assert run_python(tmp_path, source).stdout == "1\n"
