@@ -47,7 +47,7 @@ def read(path: Location, *, raw: bool = False) -> "Run":
 
 
 class Run:
-    """A stored run, from any producer. Each call reports the damage that it meets."""
+    """A stored run, as `read` returns it. Each call reports the damage that it meets."""
 
     def __init__(self, store: Store, sizes: dict[str, int], raw: bool = False) -> None:
         self.path = store.location

@@ -80,6 +80,7 @@ class Directories:
         self.other_ranks: set[int] = set()  # as rank 0 finds them
         unconcerned = setup.options.verbatim and setup.options.purge_step is None
         self.inherited = Listing(() if unconcerned else self.list_files())
+        self._placed: dict[str, Directory] = {}
         self._surveys: dict[Home, dict[str, int] | None] = {}
         self._taken = {_folded(file.directory) for file in self.inherited.files if file.home}
 
@@ -104,6 +105,11 @@ class Directories:
 
     def of(self, directory: str) -> Directory:
         """The stream for a directory that the layout gave."""
+        if directory not in self._placed:
+            self._placed[directory] = self._place(directory)
+        return self._placed[directory]
+
+    def _place(self, directory: str) -> Directory:
         options = self.setup.options
         home = Home.of(options.layout, directory)
         if home in self.open or home in self.inherited.by_home:

@@ -23,6 +23,8 @@ class Resumer:
 
     def restart(self, first_steps: Iterable[tuple[Route, int]]) -> None:
         """Call it before the routes' first points are added."""
+        if not (self._directories.inherited.files or self._directories.other_ranks):
+            return
         cuts: dict[Directory, dict[Key, int]] = defaultdict(dict)
         extents: dict[Directory, dict[str, Extent]] = defaultdict(dict)
         superseded = []

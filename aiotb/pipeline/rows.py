@@ -33,7 +33,7 @@ Parcel: TypeAlias = Instruction | Draft | tensors.Snapshot
 
 
 class Row(NamedTuple):
-    slots: bytes
+    slots: bytes | bytearray
     points: int
     parcels: Mapping[int, Parcel] = {}  # by the token in their slots
     parcel_bytes: int = 0
@@ -126,7 +126,7 @@ class Rows:
         """Rows of at most `most` points. All the input is checked and copied before the first."""
         with naming_the_key(name, split):
             columns = {"value": inputs.reals(values), "step": inputs.integers(steps)}
-            shared: dict[str, float] = {"parcel": 0}
+            shared: dict[str, float] = {}
             if np.ndim(count):
                 columns["count"] = inputs.integers(count, "count", lowest=1)
             else:
@@ -143,9 +143,10 @@ class Rows:
         if size > most and not is_ascending(columns["step"]):  # or later rows would be late
             order = columns["step"].argsort(kind="stable")
             columns = {field: column[order] for field, column in columns.items()}
+        part = most if size <= most else (most + 3) // 4  # the writer works while parts are made
         return (
-            _row_of(columns, shared, start, min(size, start + most))
-            for start in range(0, size, most)
+            _row_of(columns, shared, start, min(size, start + part))
+            for start in range(0, size, part)
         )
 
     def record(
@@ -186,12 +187,12 @@ def instruction(what: Instruction) -> Row:
 
 
 def _row_of(columns: dict[str, Array], shared: dict[str, float], start: int, stop: int) -> Row:
-    slots = np.empty(stop - start, SLOT)
+    slots = np.frombuffer(data := bytearray((stop - start) * SLOT.itemsize), SLOT)
     for field, value in shared.items():
         slots[field] = value
     for field, column in columns.items():
         slots[field] = column[start:stop]
-    return Row(slots.tobytes(), len(slots))
+    return Row(data, len(slots))
 
 
 def _token() -> int:

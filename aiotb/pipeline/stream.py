@@ -8,6 +8,8 @@ from typing import NamedTuple
 from aiotb.storage import Store
 from aiotb.storage.store import Appender
 
+_COSTS_A_WRITE_TO_COPY = 1 << 19  # bytes
+
 
 class Outlet(ABC):
     """Anything that the writer writes, and tries again until it succeeds."""
@@ -76,13 +78,19 @@ class Stream(Outlet):
 
     def _send(self) -> None:
         if self._file is None:
-            self.path, self._file, start = self._next_file()
-            self._preamble, self._sent = b"".join((start, *self._standing.values())), 0
+            self.path, self._file, header = self._next_file()
+            self._preamble, self._sent = b"".join((header, *self._standing.values())), 0
         parts = [self._preamble] * bool(self._preamble) + [piece.data for piece in self._pieces]
-        data = memoryview(parts[0] if len(parts) == 1 else b"".join(parts))
+        if len(parts) > 1 and not (
+            self.store.appendable and self.backlog > len(parts) * _COSTS_A_WRITE_TO_COPY
+        ):
+            parts = [b"".join(parts)]
+        start = 0
         try:
-            while self._sent < len(data):
-                self._sent += self._file.append(data[self._sent :])
+            for part in parts:
+                while self._sent < start + len(part):
+                    self._sent += self._file.append(memoryview(part)[self._sent - start :])
+                start += len(part)
         except OSError:
             self.written = self._settled + self._points_sent()
             raise

@@ -66,7 +66,7 @@ def test_reductions_give_one_point_a_step_and_a_flush_does_not_split_it(tmp_path
         "reward/min": [(7, 0), (8, 1)],
         "reward/sum": [(7, 1), (8, 10)],
     }
-    assert {key.name: curve(tmp_path, *key) for key in aiotb.read(tmp_path).keys()} == expected  # noqa: SIM118
+    assert {key.name: curve(tmp_path, *key) for key in aiotb.read(tmp_path).keys()} == expected
     for (_, tag), points in shown(tmp_path).items():
         assert points == [(step, pytest.approx(value)) for step, value in expected.pop(tag)]
     assert (expected, caplog.messages, logger.stats().written) == ({}, [], 102)

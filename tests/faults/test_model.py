@@ -86,7 +86,7 @@ class Histories(RuleBasedStateMachine):
         try:
             self.logger.sync.flush()
         except aiotb.WriteError as error:
-            assert self.disk.room == 0  # noqa: PT017
+            assert self.disk.room == 0
             assert error.unwritten == self.accepted - self.logger.stats().written  # noqa: PT017
         else:
             self.check()

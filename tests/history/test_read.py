@@ -201,7 +201,7 @@ def read_everything(data):
         warnings.simplefilter("ignore", UserWarning)
         run = aiotb.read(run)
         assert isinstance(run.hparams | run.definitions, dict)
-        return {key: run.scalars(*key) for key in run.keys()}  # noqa: SIM118
+        return {key: run.scalars(*key) for key in run.keys()}
 
 
 @given(edits)
@@ -271,7 +271,7 @@ def test_real_files_of_other_producers_read_as_tensorboard_reads_them(field_file
     assert manifests
     for manifest in manifests:
         run, found = aiotb.read(manifest.parent, raw=True), {}
-        for name, split in run.keys():  # noqa: SIM118
+        for name, split in run.keys():
             series = run.scalars(name, split)
             found.setdefault(split or ".", {})[name] = {
                 "count": len(series),

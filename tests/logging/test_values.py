@@ -136,7 +136,7 @@ def test_an_enum_member_is_its_text(logger):
         LOSS = "loss"
 
     logger.scalar(Name.LOSS, 1, 0, split=Name.LOSS)
-    assert ("loss", "loss") in logger.read().keys()  # noqa: SIM118
+    assert ("loss", "loss") in logger.read().keys()
 
 
 def test_values_are_taken_at_the_call(logger):

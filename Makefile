@@ -1,0 +1,41 @@
+# Each target makes the virtual environment that it needs, under .venv/.
+PYTHON ?= python3
+LIGHT := .venv/light/bin
+HEAVY := .venv/heavy/bin
+KERAS := .venv/keras/bin
+
+.PHONY: demo test test-heavy test-versions lint benchmark schema
+
+demo: .venv/light/ready
+	PATH="$(CURDIR)/$(LIGHT):$$PATH" python examples/digits.py
+
+test: .venv/light/ready
+	$(LIGHT)/pytest -q -n 2
+
+# torch, the frameworks, Ray and an S3 server. TensorFlow changes how TensorBoard behaves, so the
+# one test that needs it has an environment to itself.
+test-heavy: .venv/heavy/ready .venv/keras/ready
+	$(HEAVY)/pytest -q tests/heavy --ignore tests/heavy/test_keras.py
+	$(KERAS)/pytest -q tests/heavy/test_keras.py
+
+# Other Pythons, the oldest dependencies, and installs from a wheel and from a git URL.
+test-versions:
+	PYTHON=$(PYTHON) bash .ci/versions
+
+lint: .venv/heavy/ready
+	$(HEAVY)/ruff check .
+	$(HEAVY)/ruff format --check .
+	$(HEAVY)/mypy --strict
+	$(HEAVY)/lint-imports
+
+benchmark: .venv/heavy/ready
+	$(HEAVY)/python -m benchmarks
+
+schema: .venv/light/ready
+	$(LIGHT)/python -m grpc_tools.protoc -Iaiotb/format \
+		--descriptor_set_out=aiotb/format/schema.binpb schema.proto plugins.proto
+
+.venv/%/ready: pyproject.toml .ci/%.txt
+	$(PYTHON) -m venv .venv/$*
+	.venv/$*/bin/pip install --quiet -r .ci/$*.txt
+	touch $@

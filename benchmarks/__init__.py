@@ -1,0 +1,1 @@
+"""aiotb beside its peers, in one run. `python -m benchmarks [section ...]`."""

@@ -1,0 +1,35 @@
+"""Every example and snippet runs. Those that need a framework do so in tests/heavy."""
+
+import re
+
+import pytest
+
+import aiotb
+from tests.support.manual import PAGES, ROOT, blocks, commands, imports, run, run_blocks
+
+OUTCOMES = {
+    "cancelled.py": r"cancelled after (\d+) points, and \1 are on disk",
+    "classic_loop.py": r"50 steps, down to a loss of 0.000\d+; 30 set aside",
+    "digits.py": r"(?is)best epoch.*tensorboard --logdir",
+    "trio_rollouts.py": r"20 steps of 100 rollouts",
+}
+
+
+@pytest.mark.parametrize(
+    "example",
+    [path for path in sorted(ROOT.glob("examples/*.py")) if not imports(path.read_text())],
+    ids=lambda path: path.name,
+)
+def test_an_example_runs(tmp_path, example):
+    assert re.search(OUTCOMES.get(example.name, ""), run(tmp_path, example))
+    assert all(found.keys() for found in aiotb.read_runs(tmp_path).values())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_a_pages_snippets_run_and_its_links_lead_somewhere(tmp_path, page):
+    if sources := [source for source in blocks(page) if not imports(source)]:
+        run_blocks(tmp_path, sources)
+    for command in commands(page):
+        run(tmp_path, "-m", *command)
+    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists()

@@ -1,0 +1,54 @@
+"""A run that was stored in each format keeps opening, whole. Never regenerate a fixture."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+
+import pytest
+
+import aiotb
+from tests.support.runs import curve
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.mark.parametrize("layout", ["key", "split", "run"])
+def test_format_1(layout):
+    path = FIXTURES / "format-1" / layout
+    run = aiotb.read(path)
+    assert run.keys() == [
+        ("exact", None),
+        ("loss", "train"),
+        ("ranked", None),
+        ("reward", None),
+        ("reward/max", None),
+    ]
+    loss = run.scalars("loss", "train")
+    assert (loss.steps.tolist(), loss.values.tolist()) == (
+        [0, 1, 2, 3, 4],
+        [0.1, 1.1, 2.1, 3.2, 4.3],
+    )
+    assert (loss.epochs.tolist(), loss.late, loss.superseded) == ([1, 1, 1, 2, 2], 1, 3)
+    assert curve(path, "exact") == [(-(2**63), 16777217), (0, -math.inf), (2**63 - 1, 1e300)]
+    assert run.scalars("exact").wall_times.tolist() == [1.5, 2.5, 3.5]
+    assert (curve(path, "reward"), curve(path, "reward/max")) == ([(7, 2.5)], [(7, 3)])
+    assert (curve(path, "ranked"), curve(path, "ranked", rank=1)) == ([(0, 2.5)], [(0, 3)])
+    assert run.definitions == {"reward": ("reward", ("mean", "max"), 1, "points", "Return", True)}
+    assert run.hparams == {"data": {"root": Path("digits"), "size": (8, 8)}, "seeds": [1, None]}
+    assert [text.value for text in run.texts("note")] == ["héllo"]
+    assert [histogram.value.count for histogram in run.histograms("weights")] == [3]
+
+
+@pytest.mark.parametrize("layout", ["key", "split", "run"])
+def test_a_position_of_format_1_still_rewinds(tmp_path, layout):
+    path = shutil.copytree(FIXTURES / "format-1" / layout, tmp_path / "run")
+    position = json.loads((path / "position.json").read_text())
+    aiotb.SyncLogger(path, layout=layout, world_size=2, rewind_to=position).close()
+    assert curve(path, "loss", "train") == [(0, 0.1), (1, 1.1), (2, 2.1)]
+
+
+def test_summary_writer_and_text_output_of_format_1():
+    assert curve(FIXTURES / "format-1" / "summary-writer", "loss") == [(1, 0.1), (2, 0.2)]
+    series = aiotb.read(FIXTURES / "format-1" / "text").scalars("Top 1", "train")
+    assert series.by_epoch().values.tolist() == [0.875]
