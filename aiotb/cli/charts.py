@@ -33,7 +33,9 @@ def chart(title: str, curves: Sequence[tuple[str, Series]], width: int, height: 
 def _legend(label: str, series: Series, colour: int, width: int) -> Text:
     state = "no points"
     if len(series):
-        state = f"{number(series.values[-1])} at {series.steps[-1]}, {age(series)} ago"
+        state = f"{number(series.values[-1])} at {series.steps[-1]}"
+    if (since := age(series)) != "-":
+        state += f", {since} ago"
     name = plain(label)
     name.truncate(max(1, width - len(state) - 3), overflow="ellipsis")
     return Text.assemble(("■ ", f"color({colour})"), name, " " * bool(label), state)

@@ -56,21 +56,26 @@ def _figures(series: Series) -> tuple[str, ...]:
 
 
 def _hparams(runs: Runs, width: int) -> Iterator[Table]:
-    """A row for each run, in as many tables as it takes to fit the screen."""
+    """Runs against hparams, the longer side downwards, in as many tables as the width demands."""
     differing = runs.differing_hparams()
-    room = left = width - max(map(len, ["run", *runs]))
-    groups: list[dict[str, list[Text]]] = []
-    for name in dict.fromkeys(name for own in differing.values() for name in own):
-        cells = [plain(_short(str(own.get(name, "-")))) for own in differing.values()]
-        needed = 2 + max(len(name), *map(len, cells))
-        if not groups or needed > left:
-            groups.append({})
-            left = room
-        groups[-1][name] = cells
+    names = list(dict.fromkeys(name for own in differing.values() for name in own))
+    columns = [["run", *runs]]
+    columns += [[name, *(own.get(name, "-") for own in differing.values())] for name in names]
+    if len(names) > len(runs):
+        columns = [list(row) for row in zip(*columns, strict=True)]
+    first, *others = ([plain(_short(str(cell))) for cell in column] for column in columns)
+    groups: list[list[list[Text]]] = []
+    left = 0
+    for column in others:
+        if (needed := 2 + max(map(len, column))) > left:
+            groups.append([first])
+            left = width - max(map(len, first))
+        groups[-1].append(column)
         left -= needed
     for group in groups:
-        table = _table(*(Column(plain(title), overflow="fold") for title in ("run", *group)))
-        for row in zip(map(plain, runs), *group.values(), strict=True):
+        titles, *rows = zip(*group, strict=True)
+        table = _table(*(Column(title, overflow="fold") for title in titles))
+        for row in rows:
             table.add_row(*row)
         yield table
 

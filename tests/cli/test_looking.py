@@ -46,6 +46,15 @@ def test_show_compares_runs_and_their_differing_hparams(cli):
     assert [row[:2] for row in table[-3:]] == [["loss"], ["a", "0.1"], ["b", "0.2"]]
 
 
+def test_many_hparams_run_down_the_screen(cli):
+    for name in "ab":
+        make(f"runs/{name}", hparams=dict.fromkeys("xyz", name * 2))
+    assert rows(cli("show", "runs").out)[:4] == [
+        ["run", "a", "b"],
+        *([h, "aa", "bb"] for h in "xyz"),
+    ]
+
+
 def test_show_says_when_it_merged_ranks_and_left_points_out(cli):
     for rank in range(2):
         make("run", curve=line(0, 5), rank=rank, world_size=2)
