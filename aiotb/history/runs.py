@@ -118,7 +118,7 @@ class Runs(Mapping[str, Run]):
 
     def to_pandas(self, *, wide: bool = False) -> "pandas.DataFrame":
         """As `Run.to_pandas`, with the run as the first column or, if `wide`, index level."""
-        series = {name: [run.scalars(*key) for key in run.keys()] for name, run in self.items()}  # noqa: SIM118
+        series = {name: [run.scalars(*key) for key in run.keys()] for name, run in self.items()}
         return to_frame_of_runs(series, wide=wide)
 
     def _curves(self, name: str, split: str | None) -> Iterator[tuple[str, Series]]:

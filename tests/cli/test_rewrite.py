@@ -15,7 +15,7 @@ from tests.support.runs import curve, event_files, events, line, log, shown
 
 def everything(path):
     run, found = aiotb.read(path), {}
-    for key in run.keys():  # noqa: SIM118
+    for key in run.keys():
         for rank in (None, *run.scalars(*key).ranks):
             series = run.scalars(*key, rank=rank)
             columns = series.steps, series.values, series.wall_times, series.counts, series.epochs
