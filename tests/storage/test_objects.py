@@ -253,7 +253,7 @@ def test_small_segments_are_fetched_together_and_once(bucket):
     assert run.scalars("loss").steps.tolist() == list(range(100))
     assert bucket.requests == {"list": 1, "get": 100}
     assert bucket.most_at_once > 16
-    assert [len(run.scalars(*key).steps) for key in run.keys()] == [100, 100]  # noqa: SIM118
+    assert [len(run.scalars(*key).steps) for key in run.keys()] == [100, 100]
     assert bucket.requests == {"list": 1, "get": 200}
 
 

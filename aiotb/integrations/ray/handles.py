@@ -11,6 +11,8 @@ from aiotb.sync import SyncLogger
 
 
 class HostedSession(Session):
+    writer: Relay
+
     def _begin(self, setup: Setup) -> None:
         if not setup.is_copy:
             self._host = None if setup.options.silent else start_host(setup.store, setup.options)
@@ -20,6 +22,7 @@ class HostedSession(Session):
         return Relay(setup, self._host)
 
     def __getstate__(self) -> tuple[Any, ...]:
+        self.writer.has_copies = True
         return self._host, super().__getstate__()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:

@@ -1,5 +1,6 @@
 """The writer of a handle. It keeps the usual rhythm and retries, but writes to the actor."""
 
+import asyncio
 import atexit
 import weakref
 from collections import deque
@@ -16,6 +17,9 @@ from aiotb.pipeline.options import DEFAULT_INTERVAL
 from aiotb.pipeline.task import WriterTask
 from aiotb.pipeline.writer import Setup, Writer
 
+# Before the run ends, copies that outlive their tasks get this many seconds to send idle batches.
+_GRACE = 4 * DEFAULT_INTERVAL
+
 _relays: "weakref.WeakSet[Relay]" = weakref.WeakSet()
 
 
@@ -25,6 +29,7 @@ class Relay(Writer):
         interval = min(setup.options.flush_interval, float(DEFAULT_INTERVAL))
         super().__init__(setup._replace(options=setup.options._replace(flush_interval=interval)))
         self._host = host
+        self.has_copies = False
         _relays.add(self)
         if not setup.is_copy:  # move the hook ahead of the one that `ray.init` has added
             atexit.unregister(_close_while_ray_runs)
@@ -39,7 +44,9 @@ class Relay(Writer):
 
 
 class _RelayTask(WriterTask):
-    def __init__(self, writer: Writer, host: Any) -> None:
+    _writer: Relay
+
+    def __init__(self, writer: Relay, host: Any) -> None:
         super().__init__(writer)
         self._host = host
         self._shipments: deque[Shipment] = deque()
@@ -93,6 +100,8 @@ class _RelayTask(WriterTask):
         if self._writer.setup.is_copy or self._writer.orphaned:  # others may still be logging
             await self._confirm("flush")
         else:
+            if self._writer.has_copies and not self._failed_rounds:
+                await asyncio.sleep(min(_GRACE, self._options.close_timeout / 4))
             await self._confirm("close")
             ray.kill(self._host)
 

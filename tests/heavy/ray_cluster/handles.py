@@ -14,7 +14,7 @@ import pytest
 import ray
 
 import aiotb
-from aiotb.integrations.ray import RayLogger, SyncRayLogger
+from aiotb.integrations.ray import RayLogger, SyncRayLogger, relay
 from tests.support.board import eventually
 from tests.support.runs import curve, line, log, shown
 
@@ -120,6 +120,18 @@ def test_a_task_that_never_flushes_loses_nothing(tmp_path, fails):
 
     with SyncRayLogger(tmp_path) as logger:
         ray.wait([work.remote(logger)])
+    assert curve(tmp_path, "loss") == line(0, 100)
+
+
+def test_a_handle_that_outlives_its_task_is_waited_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(relay, "_GRACE", 5)  # for a busy machine
+    with SyncRayLogger(tmp_path) as logger:
+
+        @ray.remote
+        def work():  # the worker keeps the function, and the handle with it
+            log(logger, "loss", line(0, 100))
+
+        ray.get(work.remote())
     assert curve(tmp_path, "loss") == line(0, 100)
 
 
