@@ -91,6 +91,12 @@ def definition_of(message: Message) -> Definition:
     return Definition(message.name, tuple(message.reduce), message.lag, *details)
 
 
+def description_of(definition: Definition) -> str:
+    """What TensorBoard shows beside the chart."""
+    unit = f"Unit: {definition.unit}" if definition.unit else None
+    return "\n\n".join(filter(None, (definition.description, unit)))
+
+
 def values_of(event: Message) -> list[Message]:
     return [*event.summary.value, *event.hidden_summary.value]
 

@@ -6,7 +6,7 @@ from time import time
 
 from aiotb.errors import Error
 from aiotb.format import events, framing
-from aiotb.format.points import Key
+from aiotb.format.points import Definition, Key
 from aiotb.history import survey
 from aiotb.history.event_file import EventFile
 from aiotb.history.listing import Listing, event_files, root_of
@@ -37,6 +37,10 @@ class Directory(Stream):
 
     def declare(self, key: Key, tag: str, reduces: str = "") -> None:
         self.add(events.declaration(self._setup.opened, key, tag, reduces), standing=("key", tag))
+
+    def define(self, definition: Definition) -> None:
+        note = events.note(time(), definition=definition._asdict())
+        self.add(note, standing=("definition", definition.name))
 
     def mark_epochs(self, epochs: dict[str | None, int]) -> None:
         if epochs is not self.epochs and epochs != self.epochs:

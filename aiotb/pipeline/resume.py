@@ -17,8 +17,8 @@ _MOST_NAMED = 5
 
 
 class Resumer:
-    def __init__(self, directories: Directories, location: str) -> None:
-        self._directories, self._location = directories, location
+    def __init__(self, directories: Directories) -> None:
+        self._directories, self._location = directories, directories.setup.store.location
         self._resumed: set[Key] = set()
 
     def restart(self, first_steps: Iterable[tuple[Route, int]]) -> None:
@@ -29,7 +29,7 @@ class Resumer:
         extents: dict[Directory, dict[str, Extent]] = defaultdict(dict)
         superseded = []
         for route, step in first_steps:
-            if not route.tag or route.key in self._resumed:
+            if route.key in self._resumed:
                 continue
             self._resumed.add(route.key)
             directory = self._directories.of(route.directory)

@@ -25,6 +25,11 @@ class Route(NamedTuple):
     reduces: Definition | None = None  # for contributions, and for each reduction shown of them
     shown_as: tuple["Route", ...] = ()  # for contributions: one route for each reduction
 
+    @property
+    def defined_name(self) -> str:
+        """The name whose definition applies: "reward" for "reward/max"."""
+        return self.reduces.name if self.reduces else self.key.name
+
 
 class Routes:
     def __init__(self, options: Options, definitions: Iterable[Definition] = ()) -> None:

@@ -15,12 +15,13 @@ from aiotb.pipeline.routes import Route, Routes
 class Steps:
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
+        self.late = 0
         self.highest = np.empty(0, np.int64)  # by route
         self._floors = np.empty(0, np.int64)  # by route: a point below its floor is late
         self._open_steps: dict[int, Totals] = {}  # by route of contributions
         self._warned: set[str] = set()
 
-    def make_room(self, routes: int) -> None:
+    def _make_room(self, routes: int) -> None:
         unseen = np.full(routes - len(self.highest), LOWEST_STEP)
         self.highest, self._floors = (
             np.append(self.highest, unseen),
@@ -29,12 +30,15 @@ class Steps:
 
     def find_late(self, slots: Array, starts: Array, reduced: Array) -> Array:
         """`slots` are ordered by step within each route's run, which begins at one of `starts`."""
+        if len(reduced) > len(self.highest):
+            self._make_room(len(reduced))
         routes, steps = slots["route"][starts], slots["step"]
         stops = np.append(starts[1:], len(slots))
         floors, first_steps, last_steps = self._floors[routes], steps[starts], steps[stops - 1]
         late = np.zeros(len(slots), bool)
         if (first_steps < floors).any():
             late = steps < floors.repeat(stops - starts)
+            self.late += int(np.count_nonzero(late))
             self._warn(
                 "late",
                 slots[late.argmax()],

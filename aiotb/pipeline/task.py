@@ -140,7 +140,7 @@ class WriterTask:
             router.route(self._channel.end())
             router.finish()
             self._drained = True
-        self._writer.late = router.late
+        self._writer.late = router.steps.late
         return True
 
     async def _write(self, router: Router) -> None:
@@ -183,7 +183,7 @@ class WriterTask:
                     self._store.sync(self._unsynced)
                     self._unsynced.clear()
                 if request.checkpoint is not None:
-                    router.save_checkpoint(request.checkpoint)
+                    router.attempt.save_checkpoint(request.checkpoint, router.steps.highest)
             except OSError as error:
                 request.failure = error
             self._requests.pop(0).set()
@@ -214,4 +214,4 @@ class WriterTask:
 
     def _release(self) -> None:
         if self._router is not None:
-            self._router.release()
+            self._router.attempt.release()

@@ -25,6 +25,10 @@ class LocalStore(Store):
             raise ValueError(f"{path!r} is not a path")
         self.location = os.path.abspath(os.path.expanduser(path))
 
+    def describe(self, path: str) -> str:
+        """Names within a run are UTF-8 on disk, whatever the locale."""
+        return super().describe(os.fsdecode(path.encode(errors="surrogateescape")))
+
     def prepare(self) -> None:
         os.makedirs(self.location, exist_ok=True)
         probe = Path(self.location, f".{os.urandom(8).hex()}")
@@ -45,7 +49,7 @@ class LocalStore(Store):
             excused = () if current == directory else (FileNotFoundError, PermissionError)
             with contextlib.suppress(*excused), os.scandir(self.describe(current)) as entries:
                 for entry in entries:
-                    path = join(current, entry.name)
+                    path = join(current, os.fsencode(entry.name).decode(errors="surrogateescape"))
                     if is_log_file(entry.name) and entry.is_file():
                         with contextlib.suppress(FileNotFoundError):
                             sizes[path] = entry.stat().st_size

@@ -59,7 +59,8 @@ def test_exit_handlers_and_late_threads_may_log(tmp_path):
         atexit.register(lifecycle._drain)
         atexit.register(lambda: log(logger, 10, 20))
         logger = aiotb.SyncLogger("run", flush_interval=3600)
-        threading.Thread(target=lambda: (threading.main_thread().join(), log(logger, 0, 10))).start()
+        main = threading.main_thread()
+        threading.Thread(target=lambda: (main.join(), log(logger, 0, 10))).start()
     """
     accepted = int(run_python(tmp_path, program(source)).stdout)
     assert curve(tmp_path / "run", "x") == line(0, accepted)
@@ -219,6 +220,18 @@ def test_processes_that_open_one_new_run_at_once_get_files_of_their_own(tmp_path
     run_python(tmp_path, program(source))
     assert len(event_files(tmp_path)) == 8
     assert [curve(tmp_path / "new/run", name) for name in "abcdefgh"] == [line(0, 20)] * 8
+
+
+def test_names_need_no_unicode_locale(tmp_path):
+    source = """
+        for start in (0, 5):
+            with aiotb.SyncLogger("run") as logger:
+                log(logger, start, 10, "pr\\xe9cision")
+    """
+    plain = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    run_python(tmp_path, program(source), env=plain)
+    assert [file.parent.name for file in event_files(tmp_path)] == ["précision"] * 2
+    assert curve(tmp_path / "run", "précision") == line(0, 10)
 
 
 def test_importing_and_logging_load_no_framework_and_no_command(tmp_path):

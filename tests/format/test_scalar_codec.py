@@ -61,7 +61,8 @@ def decoded(data):
 @given(batches)
 def test_protobuf_reads_what_was_encoded(batches):
     data, expected = encoded(batches), [point for batch in batches for point in batch]
-    assert b"".join(map(framing.frame, payloads := payloads_of(data))) == data
+    payloads = payloads_of(data)
+    assert b"".join(map(framing.frame, payloads)) == data
     for payload, ((tag, role, about), step, value, time, count) in zip(
         payloads, expected, strict=True
     ):

@@ -34,7 +34,7 @@ class Disk:
         monkeypatch.setattr(local._LocalFile, "append", on_cue)
 
     def stall(self, logger):
-        """Returns once the writer is stuck in writing one point, "first", and the channel is empty."""
+        """Returns with the channel empty, and the writer stuck on one point of the key "first"."""
         self._moving.clear()
         logger.scalar_nowait("first", 0, 0)
         logger._session.writer.begin_flush()

@@ -11,12 +11,12 @@ from aiotb.cli.rewriting import leftovers, places
 from aiotb.cli.rewriting.copy import Copy
 from aiotb.cli.rewriting.edits import Edits
 from aiotb.cli.rewriting.pieces import COLUMNS, Piece, merged_series, merged_values
+from aiotb.format.events import description_of
 from aiotb.format.points import Definition, Key, Kind, Role
 from aiotb.history.event_file import EventFile
 from aiotb.history.run import Run
 from aiotb.history.series import Series
 from aiotb.history.stored import Stored
-from aiotb.pipeline.router import description_of
 from aiotb.storage import naming, store_at
 
 _CHART_LAYOUT = "custom_scalars__config__"  # it has a step, but belongs to none
