@@ -53,7 +53,10 @@ class Logger(Calls[Coroutine[Any, Any, None], Awaitable[None]]):
         count: int = 1,
         wall_time: float | None = None,
     ) -> None:
-        """Log one number. `count` is its weight in a mean. Cancelled, it leaves nothing."""
+        """Log one number. `count` is its weight in a mean. Cancelled, it leaves nothing.
+
+        The value is taken when the coroutine starts, which for a new task is not at once.
+        """
         session = self._session
         if not (
             monotonic() < self._pacer.slice_end

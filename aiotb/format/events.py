@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from aiotb.format.framing import frame
-from aiotb.format.points import Definition, Key, Kind, Role
+from aiotb.format.points import Definition, Key, Kind, Reduction, Role
 from aiotb.format.schema import FORMAT_VERSION, Event, Message
 
 START = 1  # the SessionLog status that asks TensorBoard's Python loader to purge
@@ -52,6 +52,7 @@ def file_header(wall_time: float, **header: Any) -> bytes:
 
 
 def declaration(wall_time: float, key: Key, tag: str, reduces: str = "") -> bytes:
+    reduces = "" if reduces == key.name else reduces
     return note(wall_time, declaration={"tag": tag, "reduces": reduces, **key._asdict()})
 
 
@@ -87,6 +88,8 @@ def key_of(message: Message) -> Key:
 
 
 def definition_of(message: Message) -> Definition:
+    if not set(message.reduce) <= set(get_args(Reduction)):
+        raise ValueError(f"unknown reductions: {message.reduce}")
     details = (optional(message, field) for field in ("unit", "description", "higher_is_better"))
     return Definition(message.name, tuple(message.reduce), message.lag, *details)
 

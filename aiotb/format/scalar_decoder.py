@@ -37,7 +37,7 @@ class _Fields(NamedTuple):
 class ScalarDecoder:
     def __init__(self) -> None:
         self._heads = _Heads()
-        self.tags = self._heads.tags
+        self.tags, self.shown_tags = self._heads.tags, self._heads.shown_tags
 
     def decode(self, block: Block) -> tuple[Array, Points]:
         """For each record, its index into `tags` or UNRECOGNISED, and its point."""
@@ -77,6 +77,7 @@ class _Heads(dict[bytes, int]):
 
     def __init__(self) -> None:
         self.tags: list[str] = []
+        self.shown_tags: set[str] = set()
         self.tag_indices: list[int] = []
         self.roles: list[int] = []
         self._index_of: dict[str, int] = {}
@@ -98,6 +99,8 @@ class _Heads(dict[bytes, int]):
         if tag not in self._index_of:
             self._index_of[tag] = len(self.tags)
             self.tags.append(tag)
+        if "summary" in fields:
+            self.shown_tags.add(tag)
         self[head] = len(self.roles)
         self.tag_indices.append(self._index_of[tag])
         self.roles.append(event.role)

@@ -66,6 +66,7 @@ class Contents:
         self._name = store.describe(path)
         self._scanner = Scanner(partial(store.read, path), offset)
         self._decoder = ScalarDecoder()
+        self._shown: set[str] = set()
         self._plugins: dict[str, str] = {}
         self._epoch_marks: dict[str | None, list[tuple[int, int]]] = defaultdict(list)
         self.damage = self._scanner.damage
@@ -91,6 +92,10 @@ class Contents:
                     parsed = parsed.take(parsed.offsets.argsort(kind="stable"))
                 found[label] = parsed
             yield found
+
+    def shown_tags(self) -> set[str]:
+        """Those of which TensorBoard has been given a value."""
+        return self._shown | self._decoder.shown_tags
 
     def epochs(self, split: str | None, offsets: Array) -> Array:
         marks = sorted(mark for scope in {None, split} for mark in self._epoch_marks[scope])
@@ -128,6 +133,8 @@ class Contents:
                 self._take_note(event, offset)
                 for label, row in self._points_of(event, offset):
                     self.labels[label] = None
+                    if event.HasField("summary"):
+                        self._shown.add(label[0])
                     if keep(label):
                         rows[label].append(row)
             except (DecodeError, ValueError, TypeError, RecursionError):
@@ -137,6 +144,10 @@ class Contents:
     def _points_of(self, event: Message, offset: int) -> Iterator[tuple[Label, _Row]]:
         count = event.count if event.HasField("count") else 1
         for value in events.values_of(event):
+            if value.HasField(
+                "obsolete_old_style_histogram"
+            ):  # a tombstone says nothing of its tag
+                continue
             about = value.metadata.plugin_data
             plugin = self._plugins.setdefault(value.tag, about.plugin_name)
             if plugin == "hparams" and self.hparams is None:

@@ -37,6 +37,8 @@ class Survivors:
 
     def _apply_stated(self, notes: list[tuple[EventFile | None, Supersession]]) -> None:
         position_of = {part.file.name: position for position, part in enumerate(self._parts)}
+        # Ranks that are gone follow rank 0 or, for a key that it does not restart, the next.
+        leader = min((w.rank for w, note in notes if w and self._key in note.cuts), default=0)
         for writer, note in notes:
             cut = note.cuts.get(self._key)
             for name in note.extents.keys() & position_of.keys():
@@ -46,7 +48,7 @@ class Survivors:
                     self.masks[position][slice(*offsets.searchsorted((kept, size)))] = False
                 if cut is not None:
                     self._drop(position, cut, offsets, size)
-            if cut is not None and writer is not None and writer.rank == 0:
+            if cut is not None and writer is not None and writer.rank == leader:
                 self._drop_gone_ranks(writer, cut)
 
     def _drop_gone_ranks(self, writer: EventFile, cut: int) -> None:

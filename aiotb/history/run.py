@@ -129,12 +129,10 @@ class Run:
         return sorted(keys, key=lambda key: (key.name, key.split or ""))
 
     def _find(self, key: Key, kind: Kind, rank: int | None) -> stored.Stored | None:
-        # A file that was renamed no longer says what it holds, so the whole run is the last resort.
-        searches = self._listing.candidates, lambda key: self._listing.files
-        for search in searches:
-            found = stored.load(key, kind, lambda key: _of_rank(search(key), rank))  # noqa: B023
-            if found.parts or any((key, kind) in file.labels for file in found.files):
-                break
+        found = stored.load(key, kind, lambda key: _of_rank(self._listing.candidates(key), rank))
+        if not (found.parts or any((key, kind) in file.labels for file in found.files)):
+            # A renamed file no longer says what it holds, so the whole run is the last resort.
+            found = stored.load(key, kind, lambda _: _of_rank(self._listing.files, rank))
         _report(found.files)
         if rank is not None:
             found = found._replace(parts=[part for part in found.parts if part.file.rank == rank])
@@ -169,6 +167,9 @@ def _of_one_run(files: list[EventFile], store: Store) -> list[EventFile]:
     runs = sorted({root for root in roots if root is not None})
     if "" in runs:  # other runs may be nested in this one
         return [file for file, root in zip(files, roots, strict=True) if not root]
+    if runs:  # other producers' files beside it are runs too
+        outside = (file for file in files if not f"{file.directory}/".startswith(f"{runs[0]}/"))
+        runs = sorted({*runs, *(file.directory or "." for file in outside if file.home is None)})
     if len(runs) > 1:
         raise ValueError(
             f"{store.location} holds {len(runs)} runs ({', '.join(runs[:3])}"

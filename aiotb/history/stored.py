@@ -1,16 +1,20 @@
 """From all that is stored under one key to its curve."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, get_args
+from dataclasses import replace
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from aiotb.format.points import Array, Definition, Key, Kind, Points, Reduction, Role, is_ascending
+from aiotb.format.points import Definition, Key, Kind, Points, Reduction, Role, is_ascending
 from aiotb.format.schema import Message
 from aiotb.history.contents import Supersession
 from aiotb.history.event_file import EventFile
 from aiotb.history.restarts import Part, Survivors
 from aiotb.history.series import Series
+
+_COLUMNS = ("steps", "values", "wall_times", "counts", "epochs")
 
 
 class Stored(NamedTuple):
@@ -38,34 +42,46 @@ class Stored(NamedTuple):
         return self._replace(parts=parts, superseded=int(superseded), inferred=survivors.inferred)
 
     def series(self, *, raw: bool = False) -> Series:
-        points = Points.joined([part.points for part in self.parts] or [Points.blank()])
-        marks = [file.contents.epochs(self.key.split, found.offsets) for file, found in self.parts]
-        epochs = marks[0] if len(marks) == 1 else np.concatenate([points.steps[:0], *marks])
-        columns: list[Array] = [*points[:4], epochs]
-        if not (raw or is_ascending(points.steps)):
-            order = points.steps.argsort(kind="stable")
-            columns = [column[order] for column in columns]
-        elif len(self.parts) == 1 and len(self.parts[0].file.contents.labels) > 1:
-            columns = [column.copy() for column in columns]  # the file keeps these for later calls
-        steps, values, wall_times, counts, epochs = columns
+        # Each attempt's points are reduced as that attempt defined, and as TensorBoard shows them.
+        groups: dict[Reduction | None, list[Part]] = defaultdict(list)
+        for part in self.parts:
+            reduction = None if raw and self.key == self.source else self._reduction_in(part.file)
+            if reduction or self.key == self.source:
+                groups[reduction].append(part)
+        pieces = [self._series_of(parts, reduction, raw) for reduction, parts in groups.items()]
+        if len(pieces) == 1:
+            return pieces[0]
+        whole = self._series_of([part for parts in groups.values() for part in parts], None, raw)
+        columns = {
+            name: np.concatenate([getattr(whole, name)[:0], *(getattr(p, name) for p in pieces)])
+            for name in _COLUMNS
+        }
+        return replace(whole, **_sorted(columns))
+
+    def _reduction_in(self, file: EventFile) -> Reduction | None:
+        definition = file.contents.definitions.get(self.source.name)
+        return definition._reduced_names().get(self.key.name) if definition else None
+
+    def _series_of(self, parts: list[Part], reduction: Reduction | None, raw: bool) -> Series:
+        points = Points.joined([part.points for part in parts] or [Points.blank()])
+        marks = [file.contents.epochs(self.key.split, found.offsets) for file, found in parts]
+        columns = {name: getattr(points, name) for name in _COLUMNS if name != "epochs"}
+        if len(parts) == 1 and len(parts[0].file.contents.labels) > 1:
+            columns = {name: each.copy() for name, each in columns.items()}  # the file keeps these
+        columns["epochs"] = (
+            marks[0] if len(marks) == 1 else np.concatenate([points.steps[:0], *marks])
+        )
         series = Series(
-            key=self.key,
-            steps=steps,
-            values=values,
-            wall_times=wall_times,
-            counts=counts,
-            epochs=epochs,
+            self.key,
+            **(columns if raw else _sorted(columns)),
             definition=self.definition,
-            ranks=tuple(sorted({part.file.rank for part in self.parts})),
+            ranks=tuple(sorted({part.file.rank for part in parts})),
             late=int(np.count_nonzero(points.roles == Role.LATE)),
             superseded=self.superseded,
         )
-        if raw and self.key == self.source:
-            return series
-        reductions = series.definition._reduced_names() if series.definition else {}
-        if reductions or len(series.ranks) > 1 or (points.roles == Role.PART).any():
-            return series._by_step(reductions.get(self.key.name, "mean"))
-        return series
+        if not raw and (len(series.ranks) > 1 or (points.roles == Role.PART).any()):
+            reduction = reduction or "mean"
+        return series._by_step(reduction) if reduction else series
 
     def values(
         self, *, raw: bool = False, start: int | None = None
@@ -92,8 +108,9 @@ def load(key: Key, kind: Kind, candidates: Callable[[Key], Sequence[EventFile]])
     if name and last in get_args(Reduction) and kind == "scalar" and not stored.parts:
         source = Key(name, key.split)
         reduced = _load(source, kind, candidates(source))
-        if reduced.definition and key.name in reduced.definition._reduced_names():
-            return reduced._replace(key=key)
+        reduced = reduced._replace(key=key)
+        if any(map(reduced._reduction_in, reduced.files)):
+            return reduced
     return stored
 
 
@@ -106,3 +123,10 @@ def _load(key: Key, kind: Kind, files: Sequence[EventFile]) -> Stored:
         if points is not None and points.size:
             parts.append(Part(file, points))
     return Stored(key, kind, key, parts, files)
+
+
+def _sorted(columns: dict[str, Any]) -> dict[str, Any]:
+    if is_ascending(columns["steps"]):
+        return columns
+    order = columns["steps"].argsort(kind="stable")
+    return {name: column[order] for name, column in columns.items()}

@@ -6,13 +6,16 @@ from time import time
 
 from aiotb.format import events, hparams
 from aiotb.format.points import Array, Definition, Role
+from aiotb.history.totals import Totals
+from aiotb.pipeline import checkpoints
 from aiotb.pipeline.directories import Directories, Directory
+from aiotb.pipeline.messages import log
 from aiotb.pipeline.resume import Resumer
-from aiotb.pipeline.rewind import Rewind, save_checkpoint
+from aiotb.pipeline.rewind import Rewind
 from aiotb.pipeline.routes import Route
 from aiotb.pipeline.stream import Outlet
 from aiotb.pipeline.writer import Setup
-from aiotb.storage.naming import Home
+from aiotb.storage.naming import RANK_DIRECTORY, Home
 
 _INDEX_EVERY, _INDEX_AT_CLOSE, _MORE_FOR_EACH_TAG = 1 << 16, 1 << 13, 2000  # bytes of records
 
@@ -25,26 +28,25 @@ class Attempt:
         self._setup, self._options, self._dirty = setup, setup.options, dirty
         self._gone_ranks: list[Directories] = []
         self._holders: dict[str, set[Directory]] = defaultdict(set)  # by name
-        self._resumer = Resumer(self.directories)
-        # Only the writer that opened the attempt supersedes, or knows enough to index.
-        self._leads = not (setup.is_copy or setup.options.verbatim)
-        if self._leads:
+        self._resumer: Resumer | None = None
+        if not (setup.is_copy or setup.options.verbatim):
             self._begin()
         elif not setup.is_copy:
             self._begin_as_torch_does()
 
-    def introduce(self, first_steps: list[tuple[Route, int]]) -> None:
-        """Write what must precede these routes' first points."""
-        first_steps = [(route, step) for route, step in first_steps if route.tag]
-        for route, _ in first_steps:
+    def declare(self, routes: Iterable[Route]) -> None:
+        for route in (route for route in routes if route.tag):
             directory, name = self.directories.of(route.directory), route.defined_name
-            directory.declare(route.key, route.tag, "" if name == route.key.name else name)
+            directory.declare(route.key, route.tag, name)
             if directory not in self._holders[name]:
                 self._holders[name].add(directory)
                 if definition := self._setup.routes.definitions.get(name):
                     directory.define(definition)
-        if self._leads:
-            self._resumer.restart(first_steps)
+
+    def restart(self, first_steps: Iterable[tuple[Route, int]]) -> dict[Route, Totals]:
+        """Supersede from these steps on. Returns the open steps that they continue instead."""
+        tagged = ((route, step) for route, step in first_steps if route.tag)
+        return self._resumer.restart(tagged) if self._resumer else {}
 
     def redefine(self, definition: Definition) -> None:
         for directory in self._holders.get(definition.name, ()):
@@ -57,7 +59,7 @@ class Attempt:
 
     def finish(self, highest_steps: Array) -> None:
         for name, definition in self._setup.routes.definitions.copy().items():
-            if self._leads and name not in self._holders:  # never logged, so it has no directory
+            if self._resumer and name not in self._holders:  # never logged, so has no directory
                 self.directories.of("").define(definition)
         self._index(self.directories.open.values(), highest_steps, _INDEX_AT_CLOSE)
 
@@ -68,18 +70,31 @@ class Attempt:
             for route in directory.routes
             if route.role != Role.DISPLAY
         }
-        save_checkpoint(self._setup.store, name, self.directories.list_files(), steps)
+        sizes = {file.name: file.size for file in self.directories.list_files()}
+        checkpoints.save(self._setup.store, name, checkpoints.Saved(sizes, steps))
 
     def release(self) -> None:
         for directories in (self.directories, *self._gone_ranks):
             directories.release()
 
     def _begin(self) -> None:
-        if (position := self._options.rewind_to) is not None:
-            self._gone_ranks = self.directories.of_gone_ranks()
-            for directories in (self.directories, *self._gone_ranks):
+        store, options = self._setup.store, self._options
+        ranks = {int(match[1]) for match in map(RANK_DIRECTORY.fullmatch, store.names("")) if match}
+        self._resumer = Resumer(self.directories, ranks - {options.rank})
+        gone = [rank for rank in ranks if 0 < options.world_size <= rank and options.rank == 0]
+        if gone:
+            log.warning(
+                "%s was written by %d more ranks. Where a key restarts, theirs is superseded too.",
+                store.location,
+                len(gone),
+            )
+        if (position := options.rewind_to) is not None:
+            self._gone_ranks = [self.directories.of_rank(rank) for rank in gone]
+            for directories in (*self._gone_ranks, self.directories):
                 if directories.inherited.files:
-                    Rewind(directories, position).apply()
+                    (rewind := Rewind(directories, position)).apply()
+                    if directories is self.directories:
+                        self._resumer.open_steps = rewind.open_steps
         if self._options.hparams is not None and self._options.rank == 0:
             self.directories.of("").add(hparams.records(self._setup.opened, self._options.hparams))
 
@@ -91,10 +106,13 @@ class Attempt:
             top.add(events.purge(time(), step, shown))
 
     def _index(self, directories: Iterable[Directory], highest_steps: Array, after: int) -> None:
-        for directory in directories if self._leads else ():
+        for directory in () if self._options.verbatim else directories:
             if directory.unindexed < after + _MORE_FOR_EACH_TAG * len(directory.routes):
                 continue
-            if (inherited := self.directories.inherited_steps(directory.home)) is not None:
-                shown = (each for each in directory.routes if each.tag and not each.role.hidden)
-                own = {route.tag: int(highest_steps[route.id]) for route in shown}
+            # A copy's index speaks for its own file alone.
+            inherited = self.directories.inherited_steps(directory.home) if self._resumer else {}
+            if inherited is not None:
+                # Contributions are opened before their reduction, and reach further.
+                routes = (route for route in reversed(directory.routes) if route.tag)
+                own = {route.tag: int(highest_steps[route.id]) for route in routes}
                 directory.index(inherited | own)

@@ -63,14 +63,16 @@ async def _wait(wait: Wait) -> None:
     if _on_asyncio():  # natively, so that entering a logger imports nothing on the loop
         woken = asyncio.Event()
         wait.signal.listen(_waker(asyncio.get_running_loop().call_soon_threadsafe, woken.set))
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(wait.timeout):
-                await woken.wait()
+        for seconds in wait.periods():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await woken.wait()
     else:
         event, token = anyio.Event(), sys.modules["trio"].lowlevel.current_trio_token()
         wait.signal.listen(_waker(token.run_sync_soon, event.set))
-        with anyio.move_on_after(wait.timeout):
-            await event.wait()
+        for seconds in wait.periods():
+            with anyio.move_on_after(seconds):
+                await event.wait()
 
 
 def _waker(call_soon: Callable[..., object], wake: Callable[[], None]) -> Callable[[], None]:

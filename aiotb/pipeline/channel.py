@@ -54,7 +54,7 @@ class Channel:
         self._granted: set[Ticket] = set()
         self._seals: list[memoryview] = []
         self._final_seal: memoryview | None = None
-        self._taken_bytes = self._instructions = self._takes = 0
+        self._taken_bytes = self._instructions = self._instructions_taken = self._takes = 0
         self._take_asked_for = -1
         self.doze()
         self._set_gate()
@@ -62,7 +62,8 @@ class Channel:
     # The callers' side
 
     def try_put(self, row: Row) -> bool:
-        if self._queue or not self._fits(row, len(self.slots), self._parcel_bytes):
+        marks = (self._instructions - self._instructions_taken) * SLOT.itemsize  # take no room
+        if self._queue or not self._fits(row, len(self.slots) - marks, self._parcel_bytes):
             self._ask_for_take()
             return False
         return self.put(row)
@@ -140,7 +141,7 @@ class Channel:
         size = len(data)
         del self.slots[:size]
         self._taken_bytes += size
-        self._parcel_bytes = 0
+        self._parcel_bytes, self._instructions_taken = 0, self._instructions
         self._takes += 1
         self._grant()
         return self._batch(data)
@@ -183,7 +184,7 @@ class Channel:
         return None
 
     def _fits(self, row: Row, slot_bytes: int, parcel_bytes: int) -> bool:
-        if not slot_bytes:
+        if slot_bytes <= 0 and not parcel_bytes:
             return True
         if row.parcel_bytes and parcel_bytes + row.parcel_bytes > PARCEL_CAPACITY:
             return False

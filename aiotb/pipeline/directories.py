@@ -1,6 +1,7 @@
 """The run's directories. Each has one growing event file, since one loader follows no more."""
 
 import unicodedata
+from collections.abc import Hashable
 from posixpath import basename, join
 from time import time
 
@@ -10,7 +11,7 @@ from aiotb.format.points import Definition, Key
 from aiotb.history import survey
 from aiotb.history.event_file import EventFile
 from aiotb.history.listing import Listing, event_files, root_of
-from aiotb.pipeline.options import log
+from aiotb.pipeline.messages import log
 from aiotb.pipeline.routes import Route
 from aiotb.pipeline.stream import Outlet, Stream
 from aiotb.pipeline.writer import Setup
@@ -30,7 +31,7 @@ class Directory(Stream):
         self.unindexed = 0  # bytes since the last index
         self._setup, self._dirty = setup, dirty
 
-    def add(self, data: bytes | memoryview, points: int = 0, standing: object = None) -> None:
+    def add(self, data: bytes | memoryview, points: int = 0, standing: Hashable = None) -> None:
         super().add(data, points, standing)
         self.unindexed += len(data)
         self._dirty[self] = None
@@ -54,17 +55,16 @@ class Directory(Stream):
         self.unindexed = 0
 
     def _next_file(self) -> tuple[str, Appender, bytes]:
-        store, options, _, _, attempt, opened, _ = self._setup
+        setup, store, options = self._setup, self._setup.store, self._setup.options
         others = [basename(self.path)] if self.path else store.names(self.name)
         last = max((name for name in others if "tfevents" in name), default="")
-        suffix = (
-            options.filename_suffix if options.verbatim else naming.hint(options.rank, self.home)
-        )
+        hint = naming.hint(options.rank, self.home, setup.is_copy)
+        suffix = options.filename_suffix if options.verbatim else hint
         path = join(self.name, naming.event_file_name(time(), last, suffix))
         header = events.file_header(
-            opened,
-            attempt=attempt,
-            opened=opened,
+            setup.opened,
+            attempt=setup.attempt,
+            opened=setup.opened,
             rank=options.rank,
             world_size=options.world_size,
             verbatim=options.verbatim,
@@ -81,7 +81,6 @@ class Directories:
     def __init__(self, setup: Setup, dirty: dict[Outlet, None]) -> None:
         self.setup, self._dirty = setup, dirty
         self.open: dict[Home, Directory] = {}
-        self.other_ranks: set[int] = set()  # as rank 0 finds them
         unconcerned = setup.options.verbatim and setup.options.purge_step is None
         self.inherited = Listing(() if unconcerned else self.list_files())
         self._placed: dict[str, Directory] = {}
@@ -91,17 +90,14 @@ class Directories:
     def list_files(self) -> list[EventFile]:
         store, rank = self.setup.store, self.setup.options.rank
         try:
-            sizes = store.walk(naming.rank_directory(rank), skip=self._is_another_ranks)
+            sizes = store.walk(naming.rank_directory(rank), skip=None if rank else _is_a_ranks)
         except FileNotFoundError:
             return []
         return [file for file in event_files(store, sizes) if not root_of(file)]  # not nested runs
 
-    def of_gone_ranks(self) -> list["Directories"]:
-        """For rank 0: those of the ranks that an earlier attempt had and this one has not."""
-        options = self.setup.options
-        gone = [rank for rank in self.other_ranks if 0 < options.world_size <= rank]
-        setups = (self.setup._replace(options=options._replace(rank=rank)) for rank in gone)
-        return [Directories(setup, self._dirty) for setup in setups]
+    def of_rank(self, rank: int) -> "Directories":
+        options = self.setup.options._replace(rank=rank)
+        return Directories(self.setup._replace(options=options), self._dirty)
 
     def release(self) -> None:
         for directory in self.open.values():
@@ -129,7 +125,7 @@ class Directories:
         return self.open.get(home) or self._new(self.inherited.by_home[home][-1].directory, home)
 
     def inherited_steps(self, home: Home) -> dict[str, int] | None:
-        """The highest step of each tag that earlier attempts show there; None if unreadable."""
+        """The highest step of each tag that earlier attempts left there; None if unreadable."""
         if home not in self._surveys:
             try:
                 self._surveys[home] = survey.highest_steps(self.inherited.by_home.get(home, ()))
@@ -153,12 +149,9 @@ class Directories:
             )
         return directory
 
-    def _is_another_ranks(self, directory: str) -> bool:
-        match = naming.RANK_DIRECTORY.fullmatch(directory)
-        if match is None or int(match[1]) == self.setup.options.rank:
-            return False
-        self.other_ranks.add(int(match[1]))
-        return True
+
+def _is_a_ranks(directory: str) -> bool:
+    return naming.RANK_DIRECTORY.fullmatch(directory) is not None
 
 
 def _folded(directory: str) -> str:

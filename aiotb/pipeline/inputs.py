@@ -134,6 +134,8 @@ def _array(values: Any, what: str) -> Array:
     elif isinstance(values, np.ndarray) and hasattr(values, "mask") and values.mask.any():
         values = np.ma.filled(values.astype(np.float64), np.nan)
     array = np.asarray(values)
+    if array.shape == ():
+        raise TypeError(f"the {what}s must be an array or a list, not {type(values).__name__}")
     if array.ndim != 1:
         raise ValueError(f"the {what}s must be one-dimensional, not of shape {array.shape}")
     if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float64):  # JAX's bfloat16 and such

@@ -33,7 +33,7 @@ class Lanes:
         for route in new:
             self._open(route)
         if new:
-            places = self.directory_numbers
+            places: Array = self.directory_numbers
             if not options.verbatim:  # and within a directory, each route's
                 places = places.argsort(kind="stable").argsort()
             self.places = places.astype(np.min_scalar_type(places.max()))  # narrow sorts by radix

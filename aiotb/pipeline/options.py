@@ -1,10 +1,10 @@
 """A logger's options, checked."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
 from aiotb.pipeline import configs, inputs, ranks
+from aiotb.pipeline.messages import log
 from aiotb.storage.naming import Layout
 
 OnFull: TypeAlias = Literal["wait", "drop"]
@@ -12,8 +12,6 @@ OnError: TypeAlias = Literal["raise", "warn"]
 Output: TypeAlias = Literal["events", "text", "both"]
 
 DEFAULT_CAPACITY = 1 << 17
-
-log = logging.getLogger("aiotb")
 
 
 class _StoreDefault(float):

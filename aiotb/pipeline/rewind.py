@@ -1,40 +1,30 @@
-"""Checkpoints, and going back to one.
+"""Going back to a checkpoint.
 
-A checkpoint is a small file in the run: how long each of the rank's files was, and how far each
-key had come. That rank goes back by the lengths, which is exact. Any other goes back by the
-steps or, for a key that only it logs, by the time.
+The rank that took it goes back by the sizes of its files, which is exact. Any other drops the
+attempts that it has opened since, and in the rest goes back by the checkpoint's steps or, for a
+key that the checkpoint lacks, by the time.
 """
 
-import json
-from collections.abc import Iterable, Mapping
 from time import time
 from typing import NamedTuple
 
 import numpy as np
 
 from aiotb.format import events
-from aiotb.format.points import HIGHEST_STEP, SLOT, Key, Kind, Role
+from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, SLOT, Key, Kind, Role
 from aiotb.format.scalar_encoder import ScalarEncoder
 from aiotb.format.schema import Event
 from aiotb.history import stored
 from aiotb.history.contents import Extent, Supersession
 from aiotb.history.event_file import EventFile
 from aiotb.history.series import Series
+from aiotb.history.totals import Totals
+from aiotb.pipeline import checkpoints
 from aiotb.pipeline.directories import Directories
-from aiotb.pipeline.options import Checkpoint, log
+from aiotb.pipeline.messages import log
+from aiotb.pipeline.options import Checkpoint
 from aiotb.pipeline.resume import supersession
-from aiotb.storage import Store
 from aiotb.storage.naming import Home
-
-
-def save_checkpoint(
-    store: Store, name: str, files: Iterable[EventFile], steps: Mapping[Key, int]
-) -> None:
-    content = {
-        "sizes": {file.name: file.size for file in files},
-        "steps": [(*key, step) for key, step in steps.items()],
-    }
-    store.put(_path(name), json.dumps(content).encode())
 
 
 class _Curve(NamedTuple):
@@ -45,20 +35,24 @@ class _Curve(NamedTuple):
     series: Series
     cut: int | None
     changes_from: int | None  # the first step at which it is not as it was
+    open_from: int | None  # the first step of a reduced key that TensorBoard may never have had
 
 
 class Rewind:
     """Takes one rank's directories back to a position."""
 
     def __init__(self, directories: Directories, position: Checkpoint) -> None:
+        self.open_steps: dict[Key, Totals] = {}
         store, options, *_ = directories.setup
-        self._store, self._position, self._directories = store, position, directories
+        self._position, self._directories = position, directories
         self._exact = position["id"] is not None and position["rank"] == options.rank
-        sizes, self._steps = self._load_checkpoint()
-        self._extents = {
-            file.name: Extent(file.size, sizes.get(file.name, 0) if self._exact else None)
-            for file in directories.inherited.files
-        }
+        sizes, self._steps = checkpoints.load(store, position, options.rank)
+        files = directories.inherited.files
+        if not self._exact:
+            opened = {file: file.contents.opened or 0 for file in files}
+            until = max(position["time"], min(opened.values()))  # a rank may be slow to start
+            sizes = {file.name: file.size for file in files if opened[file] <= until}
+        self._extents = {file.name: Extent(file.size, sizes.get(file.name, 0)) for file in files}
 
     def apply(self) -> None:
         superseded = 0
@@ -72,34 +66,25 @@ class Rewind:
             log.warning(
                 "Rewinding %s supersedes the later points of %d keys. Nothing is deleted: "
                 "aiotb.read(..., raw=True) shows them.",
-                self._store.location,
+                self._directories.setup.store.location,
                 superseded,
             )
 
-    def _load_checkpoint(self) -> tuple[dict[str, int], dict[Key, int]]:
-        if (name := self._position["id"]) is None:
-            return {}, {}
-        try:
-            content = json.loads(self._store.read(_path(name)))
-        except FileNotFoundError:
-            if not self._exact:  # the ranks may not share a disk
-                return {}, {}
-            raise ValueError(
-                f"rewind_to is not a checkpoint of this run: there is no "
-                f"{self._store.describe(_path(name))}"
-            ) from None
-        return content["sizes"], {Key(name, split): step for name, split, step in content["steps"]}
-
     def _rewound(self, key: Key, kind: Kind, tag: str) -> _Curve:
         found = stored.load(key, kind, self._directories.inherited.candidates)
-        before = found.surviving().series()
-        cut = None if self._exact else self._cut_by_position(found.source, before)
-        cuts = {} if cut is None else {found.source: cut}
-        surviving = found.surviving(Supersession(self._extents, cuts))
-        after = surviving.series()
-        return _Curve(tag, surviving, after, cut, _first_difference(before, after))
+        surviving, cut = found.surviving(Supersession(self._extents, {})), None
+        if not self._exact and (cut := self._cut(found.source, surviving.series())) is not None:
+            surviving = found.surviving(Supersession(self._extents, {found.source: cut}))
+        before, after, open_from = found.surviving().series(), surviving.series(), None
+        if len(after) and (definition := after.definition) and definition.reduce:
+            open_from = max(LOWEST_STEP, int(after.steps[-1]) - definition.lag)
+            if key == found.source:
+                parts = surviving.series(raw=True)
+                columns = parts.steps, parts.values, parts.counts, parts.wall_times
+                self.open_steps[key] = Totals.of(*(c[parts.steps >= open_from] for c in columns))
+        return _Curve(tag, surviving, after, cut, _first_difference(before, after), open_from)
 
-    def _cut_by_position(self, key: Key, series: Series) -> int | None:
+    def _cut(self, key: Key, series: Series) -> int | None:
         if key in self._steps:
             return self._steps[key] + 1 if self._steps[key] < HIGHEST_STEP else None
         later = series.steps[series.wall_times > self._position["time"]]
@@ -107,18 +92,22 @@ class Rewind:
 
     def _write(self, home: Home, files: list[EventFile], curves: list[_Curve]) -> None:
         extents = {file.name: self._extents[file.name] for file in files}
-        changes = [curve.changes_from for curve in curves if curve.changes_from is not None]
         cuts = {curve.stored.source: curve.cut for curve in curves if curve.cut is not None}
         directory = self._directories.at(home)
         directory.add(supersession(extents, cuts))
-        if not changes:
+        stale = [
+            s for curve in curves for s in (curve.changes_from, curve.open_from) if s is not None
+        ]
+        for file in files:  # a purge since the checkpoint may have been cut off before it refilled
+            stale += (s for at, s in file.contents.purges if at >= (extents[file.name].kept or 0))
+        if not stale:
             return
-        start, encoder = min(changes), ScalarEncoder()
-        shown = self._directories.inherited_steps(home) or {}
-        directory.add(events.purge(time(), start, shown))
+        shown = {tag for file in files for tag in file.contents.shown_tags()}
+        start, encoder = min(stale), ScalarEncoder()
+        directory.add(events.purge(time(), start, sorted(shown)))
         for curve in curves:
             key, source = curve.stored.key, curve.stored.source
-            directory.declare(key, curve.tag, "" if key == source else source.name)
+            directory.declare(key, curve.tag, source.name)
             directory.add(_written_again(curve, start, encoder))
         highest = {curve.tag: int(curve.series.steps[-1]) for curve in curves if len(curve.series)}
         self._directories.set_inherited_steps(home, highest)
@@ -151,7 +140,3 @@ def _first_difference(before: Series, after: Series) -> int | None:
         return None
     at = differs.argmax()
     return min(int(each.steps[at]) for each in (before, after) if at < len(each))
-
-
-def _path(name: str) -> str:
-    return f".checkpoints/{name}.json"

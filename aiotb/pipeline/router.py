@@ -99,18 +99,24 @@ class Router:
             self._add_records(slots, ids, templates, parcels, np.zeros(len(slots), bool))
             return
         starts = run_starts(ids)
-        if new:
+        is_reduced = lanes.is_reduced.take(ids[starts])
+        if new or is_reduced.any():
             self._introduce(new, slots, starts, templates)
         late = self.steps.find_late(slots, starts, lanes.is_reduced)
         if late.any():
             self._hide(late, ids, templates)
         self._add_records(slots, ids, templates, parcels, late)
-        if lanes.is_reduced.take(ids[starts]).any():
+        if is_reduced.any():
             self._deliver(self.steps.reduce(slots.compress(lanes.is_reduced.take(ids) & ~late)), {})
 
     def _introduce(self, new: list[Route], slots: Array, starts: Array, templates: Array) -> None:
         first_at = dict(zip(slots["route"][starts].tolist(), starts.tolist(), strict=True))
-        self.attempt.introduce([(route, int(slots["step"][first_at[route.id]])) for route in new])
+        self.attempt.declare(new)
+        # Until one of its steps is shown, a reduced key may yet begin at a lower one.
+        unshown = [self._routes.by_id[id_] for id_ in self.steps.unshown() & first_at.keys()]
+        firsts = ((route, int(slots["step"][first_at[route.id]])) for route in (*new, *unshown))
+        for route, totals in self.attempt.restart(firsts).items():
+            self.steps.reopen(route, totals)
         for route in new:  # TensorBoard takes a tag's description from its first point
             definition = self._routes.definitions.get(route.defined_name)
             if (

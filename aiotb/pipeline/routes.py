@@ -4,7 +4,7 @@ Nothing is locked: where two threads register at once, `dict.setdefault` picks t
 """
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from typing import Any, NamedTuple, get_args
 
 from aiotb.format.points import Definition, Key, Reduction, Role
@@ -41,6 +41,10 @@ class Routes:
         self._known: dict[tuple[str, str | None, str], Route] = {}
         self._claims: dict[object, Route] = {}
         self._logged_names: set[str] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy keeps the definitions, and numbers its keys afresh."""
+        return Routes, (self._options, list(self.definitions.values()))
 
     def plan(self, name: Any, split: Any, kind: str = "scalar") -> Route:
         """The key's route. A new one is checked, but takes no place until it is claimed."""
@@ -79,6 +83,8 @@ class Routes:
 
     def define(self, name: Any, reduce: Any, lag: Any, **about: Any) -> Definition:
         reductions = (reduce,) if isinstance(reduce, str) else tuple(reduce or ())
+        if isinstance(reduce, Set):
+            raise TypeError("reduce cannot be a set: its first reduction keeps the name")
         known = get_args(Reduction)
         if any(each not in known for each in reductions) or len(set(reductions)) < len(reductions):
             raise ValueError(f"reduce takes any of {known}, each once, not {reduce!r}")
@@ -88,6 +94,8 @@ class Routes:
             about[option] = about[option] and inputs.name(about[option], option)
         if about["higher_is_better"] not in (True, False, None):
             raise TypeError("higher_is_better must be True, False or None")
+        if about["higher_is_better"] is not None:
+            about["higher_is_better"] = bool(about["higher_is_better"])
         new = Definition(
             inputs.name(name), reductions, inputs.integer(lag, "lag", lowest=0), **about
         )

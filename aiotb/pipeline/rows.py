@@ -60,7 +60,8 @@ class naming_the_key:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        if kind is TypeError or kind is ValueError:
+        if kind is TypeError or kind is ValueError or kind is UnicodeEncodeError:
+            kind = TypeError if kind is TypeError else ValueError
             split = "" if self.split is None else f" (split {self.split!r:.200})"
             raise kind(f"cannot {self.verb} {self.name!r:.200}{split}: {error}") from None
 
@@ -72,7 +73,9 @@ class Rows:
         self._routes, self._defer_tensors = routes, defer_tensors
 
     def nested(self, values: Any, step: Any, split: Any, count: Any, wall_time: Any) -> Row:
-        if not hasattr(values, "items"):
+        if type(values) is not dict and hasattr(values, "items"):
+            values = dict(values.items())
+        if not isinstance(values, dict):
             raise TypeError(
                 f"scalars takes a mapping of names to values, not {type(values).__name__}"
             )

@@ -1,15 +1,18 @@
 """One run as its callers use it. Every front is a thin layer over this."""
 
 import os
+import struct
+import weakref
 from collections.abc import Iterable
 from time import time
 from typing import TYPE_CHECKING, Any
 
 from aiotb.errors import ClosedError, FullError
 from aiotb.format.points import pack_slot
-from aiotb.pipeline import inputs, lifecycle, rows
+from aiotb.pipeline import inputs, lifecycle, rows, sigterm
 from aiotb.pipeline.inputs import PLAIN_NUMBERS
-from aiotb.pipeline.options import Checkpoint, Options, log
+from aiotb.pipeline.messages import log
+from aiotb.pipeline.options import Checkpoint, Options
 from aiotb.pipeline.routes import Routes
 from aiotb.pipeline.rows import EpochMark, Row, Rows
 from aiotb.pipeline.signals import Operation, Wait, block, on_own_thread
@@ -61,8 +64,8 @@ class Session:
                 route = self._scalar_ids[split][name]
                 channel.slots += pack_slot(route, 0, step, value, time(), count)
                 return True
-        except Exception:
-            pass
+        except (KeyError, BufferError, TypeError, ValueError, OverflowError, struct.error):
+            pass  # and no others: a signal handler's exception can surface here too
         return False
 
     def offer(self, row: Row, *, force: bool = False) -> bool:
@@ -71,11 +74,12 @@ class Session:
             writer, options = self._open_writer(), self.options
             if options.silent or not row.slots:
                 return True
-            if (writer.channel.put if force or on_own_thread() else writer.channel.try_put)(row):
+            channel = writer.channel
+            if channel.put(row) if force or on_own_thread() else channel.try_put(row):
                 if lifecycle.ending:
                     block(self.flush())
                 return True
-            if writer.deadline is None:
+            if not writer.closing:
                 break
         trouble = writer.trouble
         if (trouble and options.on_error == "warn") or (
@@ -100,7 +104,7 @@ class Session:
                 writer = self.writer
                 ticket = writer.channel.enqueue(row)
                 try:
-                    if writer.deadline is None and not writer.trouble:
+                    if not (writer.closing or writer.trouble):
                         yield from writer.until(ticket)
                     if ticket.granted and self.offer(row, force=True):
                         break
@@ -130,25 +134,24 @@ class Session:
             writer = self._open_writer()
             writer.wake()
             yield from writer.until(writer.opened)
+            if isinstance(writer.failure, ValueError):  # a position that is not this run's
+                yield self.begin_close()
+                self.conclude_quietly()
+                raise writer.failure
 
     def enter(self) -> Operation[None]:
         writer = self._open_writer()
         try:
             yield from self.wait_until_open()
-            trouble = writer.trouble
-            if isinstance(trouble, ValueError):  # a position that is not this run's
-                raise trouble
-            if trouble and self.options.on_error == "raise":
-                raise writer.error(trouble)
         except GeneratorExit:  # cancelled, so no exit will follow
             self.begin_close(orphaned=True)
             raise
-        except Exception:
+        if (trouble := writer.trouble) and self.options.on_error == "raise":
             closing = self.begin_close()
-            if writer.failure:
+            if writer.failure:  # storage that does not answer is not waited for twice
                 yield closing
             self.conclude_quietly()
-            raise
+            raise writer.error(trouble)
 
     def flush(self, durable: bool = False) -> Operation[None]:
         failure = yield from self._request(Request(durable))
@@ -181,15 +184,15 @@ class Session:
         error = self.conclude_quietly()
         if error is None:
             return
-        if self.options.on_error == "warn" or isinstance(leaving_with, GeneratorExit):
-            log.error("%s", error)
-        elif leaving_with is not None:
+        if leaving_with is not None:
             leaving_with.add_note(f"Also, aiotb {error}")
-        else:
+        elif self.options.on_error == "raise":
             raise error
+        if not isinstance(leaving_with, Exception):  # nobody reads a cancellation's notes
+            log.error("%s", error)
 
     def conclude_quietly(self) -> Exception | None:
-        lifecycle.unwatch_sigterm(id(self))
+        sigterm.unwatch(id(self))
         return self.writer.conclude()
 
     def close(self, leaving_with: BaseException | None = None) -> None:
@@ -200,46 +203,47 @@ class Session:
         writer = self.writer
         if not writer.started or writer.concluded:
             return None
-        yield from writer.until(writer.submit(request))
+        if not writer.stalled:
+            yield from writer.until(writer.submit(request))
         if not request.is_set:
             return None if on_own_thread() else writer.trouble
         return request.failure or writer.newly_spoiled()
 
     def _open_writer(self) -> Writer:
         writer = self.writer
-        if writer.deadline is None:
+        if not writer.closing:
             return writer
         if not (self.options.verbatim or writer.orphaned):
             raise ClosedError(
                 f"the logger of {self.store.location} is closed: open a new one to log more"
             )
-        # Of several threads that reopen at once, all must get the same writer.
-        candidate = self._new_writer(self._setup_of_copy())
-        successor: Writer = vars(writer).setdefault("successor", candidate)
-        self.writer = successor
+        # Of several threads that reopen at once, all take the writer that was proposed first.
+        writer.successors.append(self._new_writer(self._setup_of_copy()))
+        self.writer = successor = writer.successors[0]
+        if writer.orphaned:  # `__del__` may have had its one run
+            weakref.finalize(self, successor.begin_close, orphaned=True).atexit = False
         self._watch_sigterm(if_possible=True)
         return successor
 
     def _watch_sigterm(self, if_possible: bool = False) -> None:
         if self.options.flush_on_sigterm:
-            lifecycle.watch_sigterm(id(self), required=not if_possible)
+            sigterm.watch(id(self), required=not if_possible)
 
     # Copies, in other processes
 
     def become_copy(self) -> None:
         """In a forked child: leave the inherited buffer to the parent, and start afresh."""
-        closed = self.writer.deadline is not None
+        closed = self.writer.closing
         self.writer = self._new_writer(self._setup_of_copy())
         if closed:
             self.begin_close()
 
     def __getstate__(self) -> tuple[Any, ...]:
-        setup = self._setup_of_copy()._replace(routes=None)  # type: ignore[arg-type]
-        return setup, list(self._routes.definitions.values()), self.writer.deadline is not None
+        return self._setup_of_copy(), self.writer.closing
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        setup, definitions, closed = state
-        self._begin(setup._replace(routes=Routes(setup.options, definitions)))
+        setup, closed = state
+        self._begin(setup)
         if closed:
             self.begin_close()
         else:
@@ -249,6 +253,6 @@ class Session:
         return self.writer.setup._replace(epochs=dict(self._epochs), is_copy=True)
 
     def __del__(self) -> None:
-        if hasattr(self, "writer") and self.writer.deadline is None:
+        if hasattr(self, "writer") and not self.writer.closing:
             self.begin_close(orphaned=True)
-            lifecycle.forget_sigterm(id(self))
+            sigterm.forget(id(self))

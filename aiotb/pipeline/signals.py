@@ -6,7 +6,8 @@ An operation that may wait is a generator of `Wait`s. `block` runs one on a plai
 
 import contextlib
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from time import monotonic
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from aiotb.storage.threads import OwnThread
@@ -45,7 +46,16 @@ class Wait(NamedTuple):
             lock = threading.Lock()
             lock.acquire()
             self.signal.listen(lock.release)
-            lock.acquire(timeout=max(0, self.timeout))
+            for seconds in self.periods():
+                lock.acquire(timeout=seconds)
+
+    def periods(self) -> Iterator[float]:
+        """How long to wait each time. Time that the process spent suspended does not count."""
+        left = self.timeout
+        while left > 0 and not self.signal.is_set:
+            period, began = min(left, max(1, self.timeout / 8)), monotonic()
+            yield period
+            left -= min(period, monotonic() - began)
 
 
 Operation: TypeAlias = Generator[Wait, None, T]

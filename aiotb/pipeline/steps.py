@@ -8,7 +8,7 @@ import numpy as np
 
 from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, SLOT, Array, run_starts
 from aiotb.history.totals import Totals
-from aiotb.pipeline.options import log
+from aiotb.pipeline.messages import log
 from aiotb.pipeline.routes import Route, Routes
 
 
@@ -76,11 +76,18 @@ class Steps:
             totals = Totals.of(own["step"], own["value"], own["count"], own["wall_time"])
             if route.id in self._open_steps:
                 totals = self._open_steps[route.id].merged(totals)
-            lowest_open = max(LOWEST_STEP, int(self.highest[route.id]) - route.reduces.lag)
+            lowest_open = max(LOWEST_STEP, int(totals.steps[-1]) - route.reduces.lag)
             boundary = int(totals.steps.searchsorted(lowest_open))
             closed += self._close(route, totals.take(slice(boundary)))
             self._open_steps[route.id] = totals.take(np.arange(boundary, len(totals.steps)))
         return _joined(closed)
+
+    def unshown(self) -> set[int]:
+        """The routes of contributions that have not yet closed a step."""
+        return {id_ for id_ in self._open_steps if self._floors[id_] == LOWEST_STEP}
+
+    def reopen(self, route: Route, totals: Totals) -> None:
+        self._open_steps[route.id] = totals
 
     def close_all(self) -> Array:
         open_steps, self._open_steps = self._open_steps, {}

@@ -64,6 +64,8 @@ class Stream(Outlet):
             self._send()
         except OSError as error:
             self.release()
+            # Kept as views, they would hold their whole batches in memory.
+            self._pieces = [piece._replace(data=bytes(piece.data)) for piece in self._pieces]
             if not (isinstance(error, FileNotFoundError) or error.errno == errno.ESTALE):
                 raise
             if not self.store.appendable:  # the upload may have landed, so its name must stay
@@ -80,7 +82,9 @@ class Stream(Outlet):
         if self._file is None:
             self.path, self._file, header = self._next_file()
             self._preamble, self._sent = b"".join((header, *self._standing.values())), 0
-        parts = [self._preamble] * bool(self._preamble) + [piece.data for piece in self._pieces]
+        parts = [piece.data for piece in self._pieces]
+        if self._preamble:
+            parts.insert(0, self._preamble)
         if len(parts) > 1 and not (
             self.store.appendable and self.backlog > len(parts) * _COSTS_A_WRITE_TO_COPY
         ):

@@ -13,7 +13,7 @@ from functools import partial
 from aiotb.format.points import SLOT
 from aiotb.pipeline import lifecycle
 from aiotb.pipeline.channel import PARCEL_CAPACITY
-from aiotb.pipeline.options import log
+from aiotb.pipeline.messages import log
 from aiotb.pipeline.overlap import Overlap
 from aiotb.pipeline.router import Router
 from aiotb.pipeline.stream import Outlet
@@ -35,7 +35,7 @@ class WriterTask:
         self._unsynced: set[str] = set()
         self._errors: list[OSError] = []
         self._failed_rounds = 0
-        self._closing = self._drained = False
+        self._closing = self._drained = self._told_of_deletion = False
 
     def run(self) -> None:
         # Unlike epoll, poll keeps no state in the kernel for a forked child to disturb.
@@ -58,7 +58,7 @@ class WriterTask:
 
                 anyio.get_cancelled_exc_class()
         while True:
-            self._closing = self._writer.deadline is not None
+            self._closing = self._writer.closing
             while self._writer.requests:
                 self._requests.append(self._writer.requests.popleft())
             await self._round()
@@ -74,7 +74,7 @@ class WriterTask:
         writer, channel = self._writer, self._channel
 
         def asked() -> bool:
-            return bool(writer.requests) or (writer.deadline is not None and not self._closing)
+            return bool(writer.requests) or (writer.closing and not self._closing)
 
         def urgent() -> bool:
             return asked() or channel.needs_take()
@@ -146,15 +146,13 @@ class WriterTask:
     async def _write(self, router: Router) -> None:
         outlets = list(router.dirty)
         await self._overlap.each(self._write_one, outlets)
-        deleted = False
         for outlet in outlets:
             if not outlet.backlog:
                 del router.dirty[outlet]
             if outlet.path is not None and self._store.appendable:
                 self._unsynced.add(outlet.path)
-            if outlet.was_deleted:
-                deleted, outlet.was_deleted = True, False
-        if deleted:
+        if not self._told_of_deletion and any(outlet.was_deleted for outlet in outlets):
+            self._told_of_deletion = True
             log.warning(
                 "Files of %s were deleted; writing goes on in new ones", self._store.location
             )
@@ -180,12 +178,16 @@ class WriterTask:
             request = self._requests[0]
             try:
                 if request.durable:
-                    self._store.sync(self._unsynced)
+                    for _ in self._store.sync(self._unsynced):
+                        self._writer.progress += 1
                     self._unsynced.clear()
                 if request.checkpoint is not None:
                     router.attempt.save_checkpoint(request.checkpoint, router.steps.highest)
             except OSError as error:
                 request.failure = error
+                self._writer.write_errors += 1
+                log.warning("Cannot write to %s: %s", self._store.location, error)
+            self._writer.progress += 1
             self._requests.pop(0).set()
 
     def _fail(self, error: OSError) -> None:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from aiotb.errors import ClosedError, WriteError
 from aiotb.pipeline import lifecycle
 from aiotb.pipeline.channel import Channel
-from aiotb.pipeline.options import Options, log
+from aiotb.pipeline.messages import log
+from aiotb.pipeline.options import Options
 from aiotb.pipeline.routes import Routes
 from aiotb.pipeline.signals import Operation, Signal, Wait, on_own_thread
 from aiotb.storage import Store
@@ -66,6 +67,7 @@ class Writer:
         self.orphaned = False  # closed on the program's behalf, not by it
         self.concluded = False  # somebody has been told how it ended
         self.refused = 0
+        self.successors: list[Writer] = []  # proposed for reopening after this one
         # The task updates these.
         self.alarm: Callable[[], object] | None = None
         self.failure: BaseException | None = None  # of storage, while it lasts
@@ -81,8 +83,17 @@ class Writer:
         return not self._unstarted
 
     @property
+    def closing(self) -> bool:
+        return self.deadline is not None
+
+    @property
+    def stalled(self) -> bool:
+        """Somebody has waited in vain, and the writer has not moved since."""
+        return self._stalled_at == self.progress
+
+    @property
     def trouble(self) -> BaseException | None:
-        if self.failure is None and self._stalled_at == self.progress:
+        if self.failure is None and self.stalled:
             return TimeoutError(f"storage has not answered for {self._patience:g} s")
         return self.failure
 
@@ -95,7 +106,7 @@ class Writer:
 
     def until(self, signal: Signal) -> Operation[None]:
         """Wait for the signal, for as long as the writer makes any progress."""
-        while not (signal.is_set or on_own_thread()) and self._stalled_at != self.progress:
+        while not (signal.is_set or self.stalled or on_own_thread()):
             before = self.progress
             yield Wait(signal, self._patience)
             if not signal.is_set and self.progress == before:
@@ -152,17 +163,13 @@ class Writer:
 
     def error(self, cause: BaseException) -> WriteError:
         unwritten = self.channel.accepted() - self.written
-        given_up = self.concluded or self.finished.is_set or cause is self.spoiled
+        kept = unwritten and not (self.concluded or self.finished.is_set or cause is self.spoiled)
         error = WriteError(
             f"cannot write to {self.setup.store.location}: {str(cause) or repr(cause)}; "
-            f"{unwritten} points are unwritten"
-            + ("" if given_up else ", and are kept for when the fault clears")
+            f"unwritten points: {unwritten}{', kept for when the fault clears' if kept else ''}"
         )
-        error.unwritten, error.errno, error.__cause__ = (
-            unwritten,
-            getattr(cause, "errno", None),
-            cause,
-        )
+        error.unwritten, error.errno = unwritten, getattr(cause, "errno", None)
+        error.__cause__ = cause
         return error
 
     def stats(self) -> Stats:

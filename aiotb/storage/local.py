@@ -2,9 +2,10 @@
 
 import contextlib
 import errno
+import logging
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from posixpath import join
 
@@ -15,6 +16,8 @@ if sys.platform != "win32":
 
 _MOST_HELD = 256  # more would push the program's own descriptors past what select() can watch
 _APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
+# A directory that is gone, is not ours, or is on a file system with no such operation.
+_CANNOT_BE_SYNCED = {errno.ENOENT, errno.EACCES, errno.EINVAL, errno.EROFS, errno.ENOTSUP}
 
 _held: dict["_LocalFile", int] = {}  # the descriptors that all loggers of this process keep open
 
@@ -53,8 +56,10 @@ class LocalStore(Store):
                     if is_log_file(entry.name) and entry.is_file():
                         with contextlib.suppress(FileNotFoundError):
                             sizes[path] = entry.stat().st_size
-                    elif entry.is_dir() and not (skip and skip(path)):
-                        pending += [path] * (not entry.is_symlink() or _leads_away(entry, linked))
+                    elif not entry.is_dir() or (skip and skip(path)):
+                        continue
+                    elif not entry.is_symlink() or _leads_away(entry, linked):
+                        pending.append(path)
         return sizes
 
     def names(self, directory: str) -> list[str]:
@@ -82,46 +87,64 @@ class LocalStore(Store):
     def appender(self, path: str, *, exclusive: bool) -> Appender:
         return _LocalFile(self.describe(path), exclusive)
 
-    def sync(self, paths: Iterable[str]) -> None:
+    def sync(self, paths: Iterable[str]) -> Iterator[None]:
         files = [Path(self.describe(path)) for path in paths]
         for file in files:
             with contextlib.suppress(FileNotFoundError):  # deleted since
                 _fsync(file, _APPEND)
+            yield
         for directory in {parent for file in files for parent in file.parents}:
-            with contextlib.suppress(FileNotFoundError, PermissionError):  # not ours, or Windows
+            try:
                 _fsync(directory, os.O_RDONLY)
+            except OSError as error:
+                if error.errno not in _CANNOT_BE_SYNCED:
+                    raise
+            yield
 
 
 class _LocalFile(Appender):
     def __init__(self, path: str, exclusive: bool) -> None:
         self._path = path
         self._creation = os.O_CREAT | (os.O_EXCL if exclusive else 0)
+        self._size = 0
 
     def append(self, data: memoryview) -> int:
-        descriptor = _held.get(self)
-        if descriptor is None:
+        if (descriptor := _held.get(self)) is None:
             descriptor = self._open()
-            if len(_held) < _allowance():
-                _held[self] = descriptor
-            else:  # Keeping the first files, unlike evicting the oldest, suits keys that cycle.
-                try:
-                    return os.write(descriptor, data)
-                finally:
-                    os.close(descriptor)
+            if len(_held) >= _allowance():  # unlike evicting the oldest, this suits keys that cycle
+                return self._append_and_close(descriptor, data)
+            _held[self] = descriptor
         elif not os.fstat(descriptor).st_nlink:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self._path)
-        return os.write(descriptor, data)
+        self._size += (written := os.write(descriptor, data))
+        return written
 
     def release(self) -> None:
         if (descriptor := _held.pop(self, None)) is not None:
-            os.close(descriptor)
+            try:
+                os.close(descriptor)
+            except OSError as error:
+                logging.getLogger("aiotb").error("The end of %s may be lost: %s", self._path, error)
 
     def _open(self) -> int:
-        if self._creation:
-            os.makedirs(os.path.dirname(self._path), exist_ok=True)
+        if not self._creation:
+            return os.open(self._path, _APPEND)
+        os.makedirs(os.path.dirname(self._path), exist_ok=True)
         descriptor = os.open(self._path, _APPEND | self._creation, 0o666)
-        self._creation = 0
+        self._creation, self._size = 0, os.lseek(descriptor, 0, os.SEEK_END)
         return descriptor
+
+    def _append_and_close(self, descriptor: int, data: memoryview) -> int:
+        try:
+            try:
+                written = os.write(descriptor, data)
+            finally:
+                os.close(descriptor)
+        except OSError:  # NFS reports a failure at closing, whatever it stored before that
+            if (written := os.path.getsize(self._path) - self._size) <= 0:
+                raise
+        self._size += written
+        return written
 
 
 def _leads_away(link: os.DirEntry[str], walked: set[str]) -> bool:

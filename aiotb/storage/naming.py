@@ -22,7 +22,7 @@ _UNPORTABLE = re.compile(
 )
 _ESCAPING = re.compile(r"\x00|\A\.(?=\.?\Z)" + r'|[\\:<>"|?*]' * (os.name == "nt"))
 _STAMP = re.compile(r"events\.out\.tfevents\.(\d{10})(?:\.(\d{6})\.)?")
-_HINT = re.compile(r"\.r(\d{1,9})\.(key|split|run)-([0-9a-f]{12})\.aiotb\Z")
+_HINT = re.compile(r"\.r(\d{1,9})\.(key|split|run)-([0-9a-f]{12})(\.copy)?\.aiotb\Z")
 
 
 class Home(NamedTuple):
@@ -68,8 +68,12 @@ def rank_directory(rank: int) -> str:
     return f"rank-{rank}" if rank else ""
 
 
-def hint(rank: int, home: Home) -> str:
-    return f".r{rank}.{home.layout}-{home.digest}.aiotb"
+def hint(rank: int, home: Home, by_copy: bool) -> str:
+    return f".r{rank}.{home.layout}-{home.digest}{'.copy' if by_copy else ''}.aiotb"
+
+
+def is_by_copy(file_name: str) -> bool:
+    return file_name.endswith(".copy.aiotb")
 
 
 def hinted(file_name: str) -> tuple[int, Home | None]:

@@ -4,7 +4,7 @@ Paths are relative to the run and use "/". Every method blocks, and reports fail
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 
 class Appender(ABC):
@@ -56,8 +56,9 @@ class Store(ABC):
     def appender(self, path: str, *, exclusive: bool) -> Appender:
         """An exclusive file is new. Nothing is made before the first `append`."""
 
-    def sync(self, paths: Iterable[str]) -> None:  # noqa: B027
-        """Make these files, and the directories above them, survive a power cut."""
+    def sync(self, paths: Iterable[str]) -> Iterator[None]:
+        """Make these files and their directories survive a power cut. Yields after each."""
+        yield from ()
 
     def describe(self, path: str) -> str:
         return f"{self.location.rstrip('/')}/{path}" if path else self.location

@@ -96,3 +96,39 @@ def test_a_position_is_valid_on_any_rank_and_in_a_smaller_world(tmp_path, taken_
         aiotb.SyncLogger(tmp_path, rank=rank, world_size=2, rewind_to=position).close()
     assert curve(tmp_path, "x") == [(0, 1), (1, 1), (2, 1)]
     assert [curve(tmp_path, f"only{rank}") for rank in range(3)] == [line(0, 2)] * 3
+
+
+def test_every_rank_returns_to_an_abandoned_branch(tmp_path):
+    def attempt(value, steps, **options):
+        loggers = [aiotb.SyncLogger(tmp_path, rank=n, world_size=2, **options) for n in range(2)]
+        positions = []
+        for step in steps:
+            for logger in loggers:
+                logger.scalar("x", value, step)
+            positions.append(loggers[0].checkpoint())
+        for logger in loggers:
+            logger.close()
+        return positions
+
+    positions = attempt(1, range(4))
+    attempt(9, range(1, 4), rewind_to=positions[0])
+    attempt(0, [], rewind_to=positions[2])
+    assert curve(tmp_path, "x") == curve(tmp_path, "x", rank=1) == [(0, 1), (1, 1), (2, 1)]
+
+
+def test_every_rank_refuses_another_runs_position(tmp_path):
+    with aiotb.SyncLogger(tmp_path / "other") as logger:
+        position = logger.checkpoint()
+    for rank in range(2):
+        with aiotb.SyncLogger(tmp_path / "run", rank=rank) as logger:
+            log(logger, "x", line(0, 3))
+    with pytest.raises(ValueError, match="not a checkpoint of this run"):
+        aiotb.SyncLogger(tmp_path / "run", rank=1, rewind_to=position)
+
+
+def test_gone_ranks_are_superseded_for_a_key_that_rank_zero_does_not_log(tmp_path):
+    for world_size, steps in ((4, range(3)), (2, [1])):
+        for rank in range(1, world_size):
+            with aiotb.SyncLogger(tmp_path, rank=rank, world_size=world_size) as logger:
+                log(logger, "x", [(step, rank) for step in steps])
+    assert curve(tmp_path, "x") == [(0, 2), (1, 1)]

@@ -1,13 +1,15 @@
 """Reopening a run, and rewinding it, as `read` sees them."""
 
+import copy
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 import aiotb
 from aiotb.storage.local import LocalStore
-from tests.support.runs import curve, event_files, line, log
+from tests.support.runs import curve, event_files, events, line, log, shown
 
 layouts = pytest.mark.parametrize("layout", ["key", "split", "run"])
 
@@ -126,3 +128,115 @@ def test_another_runs_position_is_refused_unless_there_is_nothing_to_rewind(tmp_
     with pytest.raises(ValueError, match="not a checkpoint of this run"):
         aiotb.SyncLogger(tmp_path / "two", rewind_to=position).__enter__()
     assert curve(tmp_path / "two", "x") == line(0, 3)
+
+
+@layouts
+def test_text_is_read_on_both_sides_of_a_rewind(tmp_path, layout):
+    with aiotb.SyncLogger(tmp_path, layout=layout) as logger:
+        logger.text("note", "before", 0)
+        position = logger.checkpoint()
+        logger.text("note", "abandoned", 1)
+    with aiotb.SyncLogger(tmp_path, layout=layout, rewind_to=position) as logger:
+        logger.text("note", "after", 1)
+    assert [text.value for text in aiotb.read(tmp_path).texts("note")] == ["before", "after"]
+
+
+@pytest.mark.parametrize("lag", [0, 2])
+def test_a_step_that_was_open_at_the_checkpoint_goes_on(tmp_path, caplog, lag):
+    def attempt(contributions, **options):
+        with aiotb.SyncLogger(tmp_path, **options) as logger:
+            logger.define("x", reduce=("sum", "count"), lag=lag)
+            log(logger, "x", [(7, 1)] * contributions)
+            return logger.checkpoint()
+
+    position = attempt(60)
+    attempt(5, rewind_to=position)
+    attempt(40, rewind_to=position)
+    assert curve(tmp_path, "x") == curve(tmp_path, "x/count") == [(7, 100)]
+    assert [points[-1] for points in shown(tmp_path).values()] == [(7, 100)] * 2
+    assert "Resuming" not in caplog.text
+
+
+def test_a_reduction_that_a_kill_kept_from_tensorboard_is_shown_by_the_rewind(tmp_path):
+    with aiotb.SyncLogger(tmp_path / "live", layout="split") as logger:
+        logger.define("x", reduce="mean")
+        log(logger, "x", [(7, 1), (7, 2)])
+        position = logger.checkpoint()
+        killed = shutil.copytree(tmp_path / "live", tmp_path / "killed")
+    assert shown(killed) == {}
+    aiotb.SyncLogger(killed, layout="split", rewind_to=position).close()
+    values = [v for file in event_files(killed) for e in events(file) for v in e.summary.value]
+    assert [value.simple_value for value in values] == [1.5]  # and no tombstone before it
+
+
+def test_superseding_contributions_that_were_never_shown_is_said_too(tmp_path, caplog):
+    with aiotb.SyncLogger(tmp_path / "live") as logger:
+        logger.define("x", reduce="sum")
+        log(logger, "x", [(7, 1)])
+        logger.flush()
+        killed = shutil.copytree(tmp_path / "live", tmp_path / "killed")
+    with aiotb.SyncLogger(killed) as logger:
+        log(logger, "x", [(7, 2)])
+    assert (curve(killed, "x"), "from step 7 to 7" in caplog.text) == ([(7, 2)], True)
+
+
+def test_a_reduced_key_restarts_at_its_lowest_step_within_the_lag(tmp_path):
+    for value, steps in ((10, range(6)), (1, [4, 3])):
+        with aiotb.SyncLogger(tmp_path) as logger:
+            logger.define("x", reduce="sum", lag=2)
+            for step in steps:
+                logger.scalar("x", value, step)
+                logger.flush()
+    assert curve(tmp_path, "x") == [(0, 10), (1, 10), (2, 10), (3, 1), (4, 1)]
+
+
+def test_a_later_definition_does_not_change_earlier_points(tmp_path):
+    for step, reduce in enumerate([("sum", "max"), None, "min"]):
+        with aiotb.SyncLogger(tmp_path) as logger:
+            logger.define("x", reduce=reduce)
+            log(logger, "x", [(step, 4), (step, 5)][: 1 + bool(reduce)], count=2)
+    assert (curve(tmp_path, "x"), curve(tmp_path, "x/max")) == ([(0, 18), (1, 4), (2, 4)], [(0, 5)])
+
+
+def test_a_rewind_that_was_cut_off_is_made_good_by_the_next(tmp_path):
+    with aiotb.SyncLogger(tmp_path, layout="run") as logger:
+        log(logger, "loss", line(0, 100))
+        position = logger.checkpoint()
+        log(logger, "per_epoch", line(0, 1))
+    for _ in range(2):
+        aiotb.SyncLogger(tmp_path, layout="run", rewind_to=position).close()
+        whole = (newest := event_files(tmp_path)[-1]).read_bytes()
+        assert sum(bool(event.summary.value) for event in events(newest)) == 1 + 100
+        newest.write_bytes(whole[: len(whole) // 2])
+
+
+def test_a_copys_keys_count_as_sharing_the_directory(tmp_path, caplog):
+    with aiotb.SyncLogger(tmp_path, layout="run") as logger:
+        with copy.deepcopy(logger) as other:
+            log(other, "eval", line(0, 3000))
+        log(logger, "loss", line(0, 3000))
+    with aiotb.SyncLogger(tmp_path, layout="run") as logger:
+        logger.scalar("loss", 0, 5)
+        logger.flush()
+        logger.scalar("eval", 0, 2000)
+    assert not any(event.HasField("session_log") for event in events(event_files(tmp_path)[-1]))
+    assert "'eval' from step 2000 to 2999" in caplog.text
+
+
+def test_a_tag_of_torchs_goes_on_as_a_name_and_a_split(tmp_path):
+    with aiotb.SummaryWriter(tmp_path) as writer:
+        for step, value in line(0, 6):
+            writer.add_scalar("train/loss", value, step)
+    with aiotb.SyncLogger(tmp_path, layout="run") as logger:
+        logger.scalar("loss", 0, 3, split="train")
+    assert curve(tmp_path, "train/loss") == line(0, 3)
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    with aiotb.SyncLogger(tmp_path) as logger:
+        logger.scalar("x", 0, 0)
+        position = logger.checkpoint()
+    (file,) = tmp_path.glob(".checkpoints/*")
+    file.write_bytes(b"")
+    with pytest.raises(ValueError, match=f"{file.name} is damaged"):
+        aiotb.SyncLogger(tmp_path, rewind_to=position, on_error="warn")

@@ -46,7 +46,7 @@ def test_exit_handlers_and_late_threads_may_log(tmp_path):
     source = """
         import atexit, threading
         from aiotb.pipeline import lifecycle
-        atexit.unregister(lifecycle._drain)
+        atexit.unregister(lifecycle.drain)
 
         @atexit.register
         def after_the_last_drain():  # as if it were registered before aiotb was imported
@@ -56,7 +56,7 @@ def test_exit_handlers_and_late_threads_may_log(tmp_path):
             except aiotb.ClosedError:  # some versions of Python start no thread at exit
                 print(20)
 
-        atexit.register(lifecycle._drain)
+        atexit.register(lifecycle.drain)
         atexit.register(lambda: log(logger, 10, 20))
         logger = aiotb.SyncLogger("run", flush_interval=3600)
         main = threading.main_thread()
@@ -246,3 +246,49 @@ def test_importing_and_logging_load_no_framework_and_no_command(tmp_path):
         print(loaded("torch", "jax", "tensorboard", "trio", "typer", "rich", "PIL", "pandas"))
     """
     assert run_python(tmp_path, program(source)).stdout == "[]\n"
+
+
+def test_an_exception_from_a_signal_handler_is_never_swallowed(tmp_path):
+    source = """
+        def on_alarm(*_):
+            raise TimeoutError
+
+        signal.signal(signal.SIGALRM, on_alarm)
+        logger = aiotb.SyncLogger("run", capacity=10**7, flush_interval=3600)
+        log(logger, 0, 1)
+        for _ in range(50):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0005)
+                while signal.getitimer(signal.ITIMER_REAL)[0]:
+                    log(logger, 0, 100)
+                log(logger, 0, 100)
+            except TimeoutError:
+                print("raised")
+    """
+    assert run_python(tmp_path, program(source)).stdout == "raised\n" * 50
+
+
+def test_a_handler_chained_between_two_loggers_runs_once(tmp_path):
+    source = """
+        first = aiotb.SyncLogger("first", flush_on_sigterm=True)
+        chain = lambda *args: (print("chained", flush=True), earlier(*args))
+        earlier = signal.signal(signal.SIGTERM, chain)
+        first.close()
+        log(aiotb.SyncLogger("run", flush_on_sigterm=True, flush_interval=3600), 0, 5)
+        signal.raise_signal(signal.SIGTERM)
+    """
+    assert run_python(tmp_path, program(source), status=-signal.SIGTERM).stdout == "chained\n"
+    assert curve(tmp_path / "run", "x") == line(0, 5)
+
+
+def test_a_child_that_is_terminated_as_it_starts_does_end(tmp_path):
+    source = """
+        logger = aiotb.SyncLogger("run", flush_on_sigterm=True)
+        for _ in range(10):
+            if not (child := os.fork()):
+                signal.alarm(30)
+                signal.pause()
+            os.kill(child, signal.SIGTERM)
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run_python(tmp_path, program(source)).stdout == f"{-signal.SIGTERM}\n" * 10

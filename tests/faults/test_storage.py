@@ -5,9 +5,11 @@ import os
 import shutil
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import aiotb
@@ -89,7 +91,7 @@ def test_with_warn_training_goes_on_and_the_loss_is_counted(tmp_path, disk, capl
         with pytest.raises(aiotb.WriteError):
             logger.checkpoint()
     assert (logger.stats().written, logger.stats().dropped) == (0, 1000)
-    assert "points are unwritten" in caplog.text
+    assert "unwritten points" in caplog.text
 
 
 def test_with_warn_a_directory_that_appears_later_gets_everything(tmp_path):
@@ -113,7 +115,7 @@ def test_one_key_that_cannot_be_written_does_not_take_the_others_with_it(tmp_pat
     with pytest.raises(aiotb.WriteError, match="blocked"):
         logger.flush()
     logger.scalar("fine", 1.5, 1)
-    with pytest.raises(aiotb.WriteError, match="1 points"):
+    with pytest.raises(aiotb.WriteError, match="unwritten points: 1"):
         logger.close()
     assert curve(tmp_path, "fine") == line(0, 2)
 
@@ -178,7 +180,7 @@ def test_a_write_that_never_returns_is_reported_to_those_who_wait(tmp_path, disk
     disk.stall(logger)
     logger.scalar("x", 0, 0)
     for call in (lambda: logger.scalar("x", 0, 1), logger.flush, logger.close):
-        with pytest.raises(aiotb.WriteError, match="2 points are unwritten") as raised:
+        with pytest.raises(aiotb.WriteError, match="unwritten points: 2") as raised:
             call()
         assert isinstance(raised.value.__cause__, TimeoutError)
 
@@ -193,7 +195,7 @@ def test_a_write_that_never_returns_does_not_hold_the_process(tmp_path):
         logger.scalar("x", 0, 0)
         """,
     )
-    assert "close_timeout=0.2 s; 1 points are unwritten" in done.stderr
+    assert "close_timeout=0.2 s; unwritten points: 1" in done.stderr
 
 
 def test_a_real_size_limit_tears_no_record(tmp_path):
@@ -215,3 +217,55 @@ def test_a_real_size_limit_tears_no_record(tmp_path):
         """,
     )
     assert shown(tmp_path / "run") == {("x", "x"): line(0, 100)}
+
+
+@pytest.mark.parametrize("held", [0, 256])
+def test_an_error_at_closing_a_file_duplicates_nothing(tmp_path, monkeypatch, held):
+    close = os.close
+
+    def close_and_fail(descriptor):
+        is_ours = "tfevents" in os.readlink(f"/proc/self/fd/{descriptor}")
+        close(descriptor)
+        if is_ours:
+            raise OSError(errno.EDQUOT, "quota")
+
+    monkeypatch.setattr(local, "_MOST_HELD", held)
+    monkeypatch.setattr(os, "close", close_and_fail)
+    with aiotb.SyncLogger(tmp_path) as logger:
+        for step, value in line(0, 3):
+            logger.scalar("x", value, step)
+            logger.flush()
+    assert shown(tmp_path) == {("x", "x"): line(0, 3)}
+
+
+def test_points_that_wait_for_one_file_do_not_hold_their_whole_batches(tmp_path):
+    (obstacle := tmp_path / "blocked").touch()
+    with aiotb.SyncLogger(tmp_path, on_error="warn") as logger:
+        logger.series("fine", [0], [-1])
+        logger.flush()
+        tracemalloc.start()
+        for start in range(0, 500_000, 50_000):
+            logger.scalar("blocked", 0, start)
+            logger.series("fine", np.zeros(50_000), np.arange(start, start + 50_000))
+            logger.flush()
+        held = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        obstacle.unlink()
+        logger.flush()
+    assert held < 8 << 20
+    assert len(curve(tmp_path, "blocked")) == 10
+
+
+def test_a_directory_that_cannot_be_synced_does_not_fail_a_durable_flush(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with aiotb.SyncLogger("/proc/self/cwd/run") as logger:
+        logger.scalar("x", 0.5, 0)
+        logger.flush(durable=True)
+    assert logger.stats().write_errors == 0
+
+
+def test_a_loss_behind_an_exit_that_nobody_reads_is_logged(tmp_path, disk, caplog):
+    with pytest.raises(SystemExit), aiotb.SyncLogger(tmp_path, close_timeout=0) as logger:  # noqa: PT012
+        disk.stall(logger)
+        raise SystemExit
+    assert "unwritten points: 1" in caplog.text

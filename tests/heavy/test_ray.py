@@ -67,7 +67,7 @@ def test_shutting_ray_down_first_is_an_error_and_starts_no_cluster(tmp_path):
         assert not ray.is_initialized()
     """
     said = run_with_ray(tmp_path, source)
-    assert re.search(r"WriteError .*Ray was shut down.*; 1 points are unwritten", said)
+    assert re.search(r"WriteError .*Ray was shut down.*; unwritten points: 1", said)
     assert "call ray.init() first" in said
     assert curve(tmp_path / "run", "loss") == line(0, 1)
 

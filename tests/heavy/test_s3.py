@@ -206,7 +206,7 @@ def test_a_tail_that_cannot_arrive_is_reported(server, url):
             _, said = program.communicate("\n", timeout=120)
         finally:
             server.start()
-    assert "100 points are unwritten" in said
+    assert "unwritten points: 100" in said
     assert "Traceback" not in said
 
 

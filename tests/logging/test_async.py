@@ -165,7 +165,7 @@ async def test_the_callers_exception_comes_out_as_it_was_even_in_a_cancelled_sco
     with pytest.raises(ValueError, match="mine") as raised:
         await train()
     assert raised.value is mine
-    assert "No space left on device; 1 points are unwritten" in mine.__notes__[0]
+    assert "No space left on device; unwritten points: 1" in mine.__notes__[0]
 
 
 def test_cancelling_again_and_again_does_not_cut_the_drain_short(tmp_path, disk):

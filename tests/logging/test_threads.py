@@ -1,6 +1,7 @@
 """The blocking front, among threads and finalizers."""
 
 import gc
+import logging
 import os
 import sys
 import threading
@@ -132,7 +133,7 @@ def test_a_record_that_cannot_be_encoded_is_reported_and_costs_no_other(tmp_path
     logger = aiotb.SyncLogger(tmp_path)
     logger._record("bad", "text", lambda: Draft(1, broken), 0, None, None)
     logger._record("good", "text", lambda: Draft(1, lambda tag: Event()), 0, None, None)
-    with pytest.raises(aiotb.WriteError, match="no such codec; 1 points"):
+    with pytest.raises(aiotb.WriteError, match="no such codec; unwritten points: 1"):
         logger.flush()
     logger.scalar("x", 0.5, 0)
     logger.flush()
@@ -175,3 +176,24 @@ def test_summary_writer_reopens_after_close_and_keeps_call_order(tmp_path):
         ("m_n_../out", "m/n"): [(4, 2)],
     }
     assert curve(tmp_path, "b") == [(1, 1), (2, 2), (5, 5)]
+
+
+def test_a_handler_that_forwards_messages_to_the_logger_costs_no_point(tmp_path):
+    class Forwarding(logging.Handler):
+        def emit(self, record):
+            logger.text("console", record.getMessage(), 0)
+
+    logging.getLogger("aiotb").addHandler(handler := Forwarding())
+    try:
+        with aiotb.SyncLogger(tmp_path, flush_interval=3600) as logger:
+            logger.series("x", [1, np.nan], [0, 1])
+    finally:
+        logging.getLogger("aiotb").removeHandler(handler)
+    assert len(curve(tmp_path, "x")) == 2
+
+
+def test_a_definition_takes_no_room(tmp_path):
+    with aiotb.SyncLogger(tmp_path, capacity=100, on_full="drop", flush_interval=3600) as logger:
+        logger.define("x", higher_is_better=np.array(True))
+        logger.series("x", range(100), range(100))
+    assert len(curve(tmp_path, "x")) == 100

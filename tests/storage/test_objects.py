@@ -151,7 +151,7 @@ def test_an_upload_that_lands_but_reports_failure_gives_no_duplicate(bucket):
     with aiotb.SyncLogger(bucket.url) as logger:
         log(logger, "loss", line(0, 3))
         bucket.lost_replies = 10**6
-        with pytest.raises(aiotb.WriteError, match="3 points are unwritten"):
+        with pytest.raises(aiotb.WriteError, match="unwritten points: 3"):
             logger.flush()
         [landed] = bucket.objects.values()
         log(logger, "loss", line(3, 6))
@@ -167,7 +167,7 @@ def test_an_outage_is_found_without_trying_every_directory(bucket):
     with aiotb.SyncLogger(bucket.url) as logger:
         bucket.failure = ConnectionRefusedError("nobody is there")
         logger.scalars(row, 0)
-        with pytest.raises(aiotb.WriteError, match=r"cannot be reached.*90 points .* are kept"):
+        with pytest.raises(aiotb.WriteError, match=r"cannot be reached.*points: 90, kept"):
             logger.flush()
         assert bucket.requests.total() < 90
         bucket.failure = None

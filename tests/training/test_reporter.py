@@ -126,7 +126,7 @@ def test_values_are_derived_from_each_window_that_has_their_inputs(console):
     assert curve(run, "hit", "train") == [(2, 0.75)]
     assert curve(run, "speed", "train") == [(2, 200)]
     assert curve(run, "ppl", "valid") == [(2, 1)]
-    assert ("speed", "valid") not in aiotb.read(run).keys()  # noqa: SIM118
+    assert ("speed", "valid") not in aiotb.read(run).keys()
     assert re.match(r"\['typo'\] could never be derived", *console("WARNING"))
 
 

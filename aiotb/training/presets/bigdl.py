@@ -129,7 +129,7 @@ class ValidationSummary(_Summary[Done]):
 
 def _triples(tag: str, run: "Run") -> list[tuple[int, float, float]]:
     triples: list[tuple[int, float, float]] = []
-    for series in (run.scalars(*key) for key in run.keys() if key.name == tag):  # noqa: SIM118
+    for series in (run.scalars(*key) for key in run.keys() if key.name == tag):
         columns = series.steps.tolist(), series.values.tolist(), series.wall_times.tolist()
         triples += zip(*columns, strict=True)
     return sorted(triples, key=lambda triple: triple[0])

@@ -195,7 +195,7 @@ def test_a_killed_actor_is_an_error_for_every_call(tmp_path):
     logger.series("loss", [0, 0, 0], [5, 6, 7])
 
     for call in (logger.flush, lambda: logger.scalar("loss", 0, 9), logger.close):
-        with pytest.raises(aiotb.WriteError, match=r"actor .* has died.*; 3 points are unwritten$"):
+        with pytest.raises(aiotb.WriteError, match=r"actor .* has died.*; unwritten points: 3$"):
             call()
     assert logger.stats() == aiotb.Stats(accepted=8, written=5, dropped=3)
     assert curve(tmp_path, "loss") == line(0, 5)
@@ -225,7 +225,7 @@ def test_a_key_that_clashes_with_another_workers_is_refused_alone(tmp_path):
         logger.text("note", "hello", 0)
         logger.flush()
         copy.scalars({"note": 1, "loss": 0.5}, 0)
-        with pytest.raises(aiotb.WriteError, match=r"cannot log 'note'.* 1 points are unwritten"):
+        with pytest.raises(aiotb.WriteError, match=r"cannot log 'note'.* unwritten points: 1"):
             copy.close()
     assert curve(tmp_path, "loss") == line(0, 1)
 
