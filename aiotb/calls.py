@@ -7,6 +7,7 @@ Each takes its input at once and hands an operation to `_perform`, which is all 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from time import time
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
@@ -118,7 +119,9 @@ class Calls(ABC, Generic[Done, Noted]):
     ) -> None:
         """Log one number from any thread without waiting; `FullError` if there is no room."""
         session = self._session
-        if not session.offer_scalar(name, value, step, split, count, wall_time):
+        if not (
+            wall_time is None and session.offer_scalar(name, value, step, split, count, time())
+        ):
             session.put_nowait(
                 name, session.rows.scalars([name], [value], step, split, count, wall_time)
             )

@@ -1,7 +1,7 @@
 """The front for asyncio, uvloop and trio."""
 
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from time import monotonic
+from time import time
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -57,13 +57,14 @@ class Logger(Calls[Coroutine[Any, Any, None], Awaitable[None]]):
 
         The value is taken when the coroutine starts, which for a new task is not at once.
         """
-        session = self._session
+        session, pacer, now = self._session, self._pacer, time()
         if not (
-            monotonic() < self._pacer.slice_end
-            and session.offer_scalar(name, value, step, split, count, wall_time)
+            wall_time is None
+            and pacer.slice_start <= now < pacer.slice_end
+            and session.offer_scalar(name, value, step, split, count, now)
         ):
             row = session.rows.scalars([name], [value], step, split, count, wall_time)
-            await self._pacer.checkpoint()
+            await pacer.checkpoint()
             if not session.offer(row):
                 await awaiting.perform(session.put([row]))
 

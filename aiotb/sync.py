@@ -1,6 +1,7 @@
 """The front for ordinary loops."""
 
 from collections.abc import Callable
+from time import time
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -48,7 +49,9 @@ class SyncLogger(Calls[None, None]):
     ) -> None:
         """Log one number. `count` is its weight in a mean."""
         session = self._session
-        if not session.offer_scalar(name, value, step, split, count, wall_time):
+        if not (
+            wall_time is None and session.offer_scalar(name, value, step, split, count, time())
+        ):
             row = session.rows.scalars([name], [value], step, split, count, wall_time)
             if not session.offer(row):
                 self._put([row])

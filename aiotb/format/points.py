@@ -27,6 +27,7 @@ SLOT = np.dtype(
     ]
 )
 pack_slot = struct.Struct("iiqddq").pack
+pack_point = struct.Struct("i4xqddq").pack  # a slot with no parcel
 
 
 class Key(NamedTuple):

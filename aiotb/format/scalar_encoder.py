@@ -76,15 +76,14 @@ class ScalarEncoder:
             self._table = _HeadTable(LONG)
         table, tail = self._table, self._table.tail
         table.extend(self._heads)
-        offsets = np.zeros(len(slots) + 1, np.int64)
-        (table.sizes + tail.dtype.itemsize).take(templates).cumsum(out=offsets[1:])
+        offsets = table.offsets(templates)
         records = np.empty(offsets[-1], np.uint8)
         tail_spots = framing.windows(records, f"V{tail.dtype.itemsize}")
         for start in range(0, len(slots), _CHUNK):
             chosen, bounds = templates[start : start + _CHUNK], offsets[start : start + _CHUNK + 1]
             table.copy_heads(chosen, records, bounds[:-1])
             tails = _tails(tail, slots[start : start + _CHUNK], table.seeds.take(chosen))
-            tail_spots[bounds[1:] - tail.dtype.itemsize] = tails.view(tail_spots.dtype)
+            tail_spots[table.spots(bounds[1:] - tail.dtype.itemsize)] = tails.view(tail_spots.dtype)
         return records.data, offsets
 
 
@@ -98,6 +97,7 @@ class _HeadTable:
         self._pool = b""
         self._starts = self._widths = self.sizes
         self._distinct_widths: set[int] = set()
+        self._stride = 0  # the size of every record, if they all have one
 
     def extend(self, heads: list[bytes]) -> None:
         if not (new := heads[len(self.sizes) :]):
@@ -111,12 +111,27 @@ class _HeadTable:
         self._widths = self.sizes + -self.sizes % _HEAD_CLASS
         self._starts = self._widths.cumsum() - self._widths
         self._distinct_widths.update(self._widths[-len(new) :].tolist())
+        self._stride = 0 if np.ptp(self.sizes) else int(self.sizes[0]) + self.tail.dtype.itemsize
+
+    def offsets(self, templates: Array) -> Array:
+        if self._stride:
+            return np.arange(0, (len(templates) + 1) * self._stride, self._stride)
+        offsets = np.zeros(len(templates) + 1, np.int64)
+        (self.sizes + self.tail.dtype.itemsize).take(templates).cumsum(out=offsets[1:])
+        return offsets
+
+    def spots(self, offsets: Array) -> Array | slice:
+        """The same offsets as a slice where they can be, which NumPy fills faster."""
+        return slice(offsets[0], offsets[-1] + 1, self._stride) if self._stride else offsets
 
     def copy_heads(self, templates: Array, records: Array, offsets: Array) -> None:
         """Each head's padding spills into its own tail, which is written afterwards."""
+        if len(self._distinct_widths) == 1:
+            heads = np.frombuffer(self._pool, f"V{self._widths[0]}").take(templates)
+            framing.windows(records, heads.dtype)[self.spots(offsets)] = heads
+            return
         for width in self._distinct_widths:
-            alone = len(self._distinct_widths) == 1
-            chosen = slice(None) if alone else self._widths.take(templates) == width
+            chosen = self._widths.take(templates) == width
             heads = framing.windows(self._pool, f"V{width}")[self._starts.take(templates[chosen])]
             framing.windows(records, heads.dtype)[offsets[chosen]] = heads
 
@@ -139,8 +154,7 @@ def _tails(tail: Tail, slots: Array, seeds: Array) -> Array:
         tails[name] = mark
     with np.errstate(all="ignore"):  # past float32's range the chart shows infinity
         tails["simple_value"] = slots["value"]
-    septets = (slots["step"].view(np.uint64) >> tail.step_shifts).astype(np.uint8)
-    tails["step"].T[...] = septets & 0x7F | tail.continuations
+    _put_steps(tail, tails["step"], slots["step"])
     for name in ("wall_time", "value", "count")[: 2 + tail.counted]:
         tails[name] = slots[name]
     # The CRC is affine: that of a record is its seed, XOR the effect of each pair of tail bytes.
@@ -149,6 +163,17 @@ def _tails(tail: Tail, slots: Array, seeds: Array) -> Array:
     terms = effects.take(np.add(pairs, rows, order="C"), mode="wrap")
     tails["checksum"] = framing.masked(np.bitwise_xor.reduce(terms) ^ seeds)
     return tails
+
+
+def _put_steps(tail: Tail, varints: Array, steps: Array) -> None:
+    if tail is SHORT:  # open a gap above each septet of one word
+        word = steps.astype(np.uint32)
+        for above in (0xFFFFFF80, 0xFFFF8000, 0xFF800000):
+            word += word & np.uint32(above)
+        varints.view("<u4")[:, 0] = word | np.uint32(0x808080)
+    else:
+        septets = (steps.view(np.uint64) >> tail.step_shifts).astype(np.uint8)
+        varints.T[...] = septets & 0x7F | tail.continuations
 
 
 @cache

@@ -5,6 +5,7 @@ import os
 import socket
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from time import time
 from types import TracebackType
 from typing import Any, Self
 
@@ -84,7 +85,10 @@ class ScalarWriter:
     ) -> None:
         """Log one number. It is always stored exactly, in a form that both loaders show."""
         session = self._session
-        if not session.offer_scalar(tag, scalar_value, global_step, None, 1, walltime):
+        if not (
+            walltime is None
+            and session.offer_scalar(tag, scalar_value, global_step, None, 1, time())
+        ):
             self._put(self._scalar_row(tag, scalar_value, global_step, walltime))
 
     def add_scalars(

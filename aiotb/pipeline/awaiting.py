@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import sys
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, time
 from typing import TypeVar
 
 import anyio
@@ -13,27 +13,29 @@ from aiotb.pipeline.signals import Operation, Wait
 
 T = TypeVar("T")
 
-_TIME_SLICE = 0.001
+_TIME_SLICE = 0.002
 
 
 class Pacer:
-    """Lets calls on asyncio skip their checkpoint until `slice_end`. On trio none does."""
+    """Lets calls on asyncio skip their checkpoint within a slice of time. On trio none does.
+
+    Slices are in wall time, which a call reads anyway. A clock that jumps only ends one early.
+    """
 
     def __init__(self) -> None:
-        self.slice_end = 0.0
-
-    def __reduce__(self) -> tuple[type["Pacer"], tuple[()]]:
-        return Pacer, ()  # another process has another clock
+        self.slice_start = self.slice_end = 0.0
 
     async def checkpoint(self) -> None:
         if not _on_asyncio():
             self.slice_end = 0.0
             await sys.modules["trio"].lowlevel.checkpoint()
-        elif monotonic() >= (ended := self.slice_end):
+        elif not self.slice_start <= time() < self.slice_end:
+            ended = self.slice_end
             await asyncio.sleep(0)
             # Only the first task back opens a slice: one per turn of the loop, however many log.
             if self.slice_end == ended:
-                self.slice_end = monotonic() + _TIME_SLICE
+                self.slice_start = time()
+                self.slice_end = self.slice_start + _TIME_SLICE
 
 
 async def perform(operation: Operation[T]) -> T:

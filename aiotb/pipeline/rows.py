@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from aiotb.format.draft import Draft, SideFile
-from aiotb.format.points import SLOT, Array, Definition, is_ascending, pack_slot
+from aiotb.format.points import SLOT, Array, Definition, is_ascending, pack_point, pack_slot
 from aiotb.pipeline import inputs, tensors
 from aiotb.pipeline.routes import Route, Routes
 
@@ -102,7 +102,7 @@ class Rows:
                 try:
                     ids = self._routes.scalar_ids[split]
                     slots = [
-                        pack_slot(ids[name], 0, step, value, wall_time, count)
+                        pack_point(ids[name], step, value, wall_time, count)
                         for name, value in zip(names, values, strict=True)
                     ]
                     return Row(b"".join(slots), len(slots))

@@ -8,7 +8,7 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from aiotb.errors import ClosedError, FullError
-from aiotb.format.points import pack_slot
+from aiotb.format.points import pack_point
 from aiotb.pipeline import inputs, lifecycle, rows, sigterm
 from aiotb.pipeline.inputs import PLAIN_NUMBERS
 from aiotb.pipeline.messages import log
@@ -50,19 +50,17 @@ class Session:
     # Logging
 
     def offer_scalar(
-        self, name: Any, value: Any, step: Any, split: Any, count: Any, wall_time: Any
+        self, name: Any, value: Any, step: Any, split: Any, count: Any, now: float
     ) -> bool:
         """The shortcut for the common call. If it declines, the long way accepts or explains."""
         channel = self.writer.channel
         try:
             if (
-                type(value) in PLAIN_NUMBERS
-                and wall_time is None
+                (type(value) is float or type(value) in PLAIN_NUMBERS)
                 and count > 0
-                and len(channel.slots) < channel.gate
+                and len(slots := channel.slots) < channel.gate
             ):
-                route = self._scalar_ids[split][name]
-                channel.slots += pack_slot(route, 0, step, value, time(), count)
+                slots += pack_point(self._scalar_ids[split][name], step, value, now, count)
                 return True
         except (KeyError, BufferError, TypeError, ValueError, OverflowError, struct.error):
             pass  # and no others: a signal handler's exception can surface here too

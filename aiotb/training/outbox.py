@@ -8,7 +8,7 @@ import inspect
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from time import monotonic
+from time import time
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import anyio
@@ -94,7 +94,7 @@ class Outbox(Generic[Done]):
 
     async def _pass_the_time(self) -> None:
         """Let other tasks run as often as a logging call would."""
-        if monotonic() >= self._pacer.slice_end:
+        if not self._pacer.slice_start <= time() < self._pacer.slice_end:
             await self._pacer.checkpoint()
 
     def _post_first(self, posting: Callable[[], None]) -> None:
