@@ -17,7 +17,7 @@ from aiotb.format import framing
 from aiotb.format.points import Array, Role
 from aiotb.format.schema import Event, Summary
 
-_CHUNK = 8192  # points encoded at once; their working arrays stay in the cache
+_CHUNK = 16384  # points encoded at once; their working arrays stay in the cache
 _HEAD_CLASS = 32  # heads are copied in multiples of this; no tail is narrower
 
 
@@ -158,10 +158,10 @@ def _tails(tail: Tail, slots: Array, seeds: Array) -> Array:
     for name in ("wall_time", "value", "count")[: 2 + tail.counted]:
         tails[name] = slots[name]
     # The CRC is affine: that of a record is its seed, XOR the effect of each pair of tail bytes.
-    effects, rows = _crc_effects(tail.payload_size)
     pairs = tails.view("<u2").reshape(len(slots), -1).T[:-2]
-    terms = effects.take(np.add(pairs, rows, order="C"), mode="wrap")
-    tails["checksum"] = framing.masked(np.bitwise_xor.reduce(terms) ^ seeds)
+    for effects, pair in zip(_crc_effects(tail.payload_size), pairs, strict=True):
+        seeds ^= effects.take(pair, mode="wrap")
+    tails["checksum"] = framing.masked(seeds)
     return tails
 
 
@@ -177,7 +177,7 @@ def _put_steps(tail: Tail, varints: Array, steps: Array) -> None:
 
 
 @cache
-def _crc_effects(size: int) -> tuple[Array, Array]:
+def _crc_effects(size: int) -> Array:
     """What each value of each byte pair, among a payload's last `size` bytes, does to its CRC."""
     blank = crc32c(bytes(size))
     by_bit = [crc32c((1 << bit).to_bytes(size, "little")) ^ blank for bit in range(8 * size)]
@@ -185,4 +185,4 @@ def _crc_effects(size: int) -> tuple[Array, Array]:
     effects = np.zeros((len(bits), 1 << 16), np.uint32)
     for bit in range(16):
         effects[:, 1 << bit : 2 << bit] = effects[:, : 1 << bit] ^ bits[:, bit, None]
-    return effects.ravel(), np.arange(len(bits))[:, None] << 16
+    return effects

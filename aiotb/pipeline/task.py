@@ -82,12 +82,15 @@ class WriterTask:
         if self._failed_rounds:
             await self._sleep(asked, _BACKOFF[min(self._failed_rounds, len(_BACKOFF)) - 1])
             return
-        channel.doze()
-        if not (channel.slots or channel.has_queue or urgent()):
-            await self._alarm.wait()  # idle: no timer runs
-        channel.rouse()
-        # The last tenth of the interval is for the writing.
-        await self._sleep(lambda: urgent() or channel.has_queue, 0.9 * self._options.flush_interval)
+        interval = 0.95 * self._options.flush_interval  # the rest is for the writing
+        while True:
+            await self._sleep(lambda: urgent() or channel.has_queue, interval)
+            if channel.slots or channel.has_queue or urgent():
+                break
+            channel.doze()
+            if not channel.slots:
+                await self._alarm.wait()  # idle: no timer runs
+            channel.rouse()
         if channel.has_queue:
             await self._sleep(urgent, _GRANT_LIFETIME)
 
@@ -158,7 +161,7 @@ class WriterTask:
             )
 
     def _write_one(self, outlet: Outlet) -> None:
-        if any(isinstance(error, ConnectionError) for error in self._errors):
+        if self._errors and any(isinstance(error, ConnectionError) for error in self._errors):
             return  # every other file would wait as long to learn the same
         before = outlet.written
         try:
