@@ -55,30 +55,27 @@ def loop_lag(scratch, subject):
 
 
 def share_taken(scratch, subject):
-    """A pure-Python step that logs 20 scalars every 10 ms: the share of time lost to logging.
+    """A pure-Python step that logs 20 scalars every 10 ms: the shares of its time that it loses.
 
-    The step reads the clock without pause, so every gap in its readings is time that it did not
-    have, whether in a call or while another thread held the GIL. This needs no second run to
-    compare with, which would differ by more than is being measured.
+    The step never waits of its own accord, so whenever it is off the CPU another thread has the
+    GIL. That needs no second run to compare with, which would differ by more than is measured.
     """
     warm_up(subject, scratch)
-    keys, clock, in_calls, in_gaps = names(20), time.perf_counter, 0.0, 0.0
+    keys, clock, in_calls, held_up = names(20), time.perf_counter, 0.0, 0.0
     with opened(subject, f"{scratch}/run") as log:
         for step in range(-50, 100 * SECONDS):
             if step == 0:  # the directories are made by now
-                began, in_calls, in_gaps = clock(), 0.0, 0.0
+                began, in_calls, held_up = clock(), 0.0, 0.0
             start = clock()
             for key in keys:
                 log(key, 0.5, step)
-            last = clock()
-            in_calls += last - start
-            while (now := clock()) < start + 0.01:
-                if now - last > 5e-6:
-                    in_gaps += now - last
-                last = now
-            in_gaps += now - last
+            cpu, logged = time.thread_time(), clock()
+            while (now := clock()) < logged + 0.01:
+                pass
+            in_calls += logged - start
+            held_up += now - logged - (time.thread_time() - cpu)
         total = clock() - began
-    return in_calls / total, in_gaps / total
+    return in_calls / total, max(0, held_up / total)
 
 
 def report():
@@ -93,7 +90,7 @@ def report():
         "Loop lag: 99th, ms",
         "Worst, ms",
     ]
-    header += ["Step's time in calls, %", "Held up otherwise, %"]
+    header += ["Step's time in calls, %", "Waiting for the GIL, %"]
     rows = [
         [
             *case,

@@ -82,7 +82,7 @@ class ScalarEncoder:
         for start in range(0, len(slots), _CHUNK):
             chosen, bounds = templates[start : start + _CHUNK], offsets[start : start + _CHUNK + 1]
             table.copy_heads(chosen, records, bounds[:-1])
-            tails = _tails(tail, slots[start : start + _CHUNK], table.seeds.take(chosen))
+            tails = _tails(tail, slots[start : start + _CHUNK], table.seeds[chosen])
             tail_spots[table.spots(bounds[1:] - tail.dtype.itemsize)] = tails.view(tail_spots.dtype)
         return records.data, offsets
 
@@ -117,7 +117,7 @@ class _HeadTable:
         if self._stride:
             return np.arange(0, (len(templates) + 1) * self._stride, self._stride)
         offsets = np.zeros(len(templates) + 1, np.int64)
-        (self.sizes + self.tail.dtype.itemsize).take(templates).cumsum(out=offsets[1:])
+        (self.sizes + self.tail.dtype.itemsize)[templates].cumsum(out=offsets[1:])
         return offsets
 
     def spots(self, offsets: Array) -> Array | slice:
@@ -159,8 +159,12 @@ def _tails(tail: Tail, slots: Array, seeds: Array) -> Array:
         tails[name] = slots[name]
     # The CRC is affine: that of a record is its seed, XOR the effect of each pair of tail bytes.
     pairs = tails.view("<u2").reshape(len(slots), -1).T[:-2]
-    for effects, pair in zip(_crc_effects(tail.payload_size), pairs, strict=True):
-        seeds ^= effects.take(pair, mode="wrap")
+    effects, table_starts = _crc_effects(tail.payload_size)
+    together = _CHUNK // len(slots)  # each look-up lets go of the GIL, so small batches make few
+    for first in range(0, len(pairs), together):
+        some = slice(first, first + together)
+        terms = effects.take(np.add(pairs[some], table_starts[some], order="C"), mode="wrap")
+        seeds ^= np.bitwise_xor.reduce(terms)
     tails["checksum"] = framing.masked(seeds)
     return tails
 
@@ -177,7 +181,7 @@ def _put_steps(tail: Tail, varints: Array, steps: Array) -> None:
 
 
 @cache
-def _crc_effects(size: int) -> Array:
+def _crc_effects(size: int) -> tuple[Array, Array]:
     """What each value of each byte pair, among a payload's last `size` bytes, does to its CRC."""
     blank = crc32c(bytes(size))
     by_bit = [crc32c((1 << bit).to_bytes(size, "little")) ^ blank for bit in range(8 * size)]
@@ -185,4 +189,4 @@ def _crc_effects(size: int) -> Array:
     effects = np.zeros((len(bits), 1 << 16), np.uint32)
     for bit in range(16):
         effects[:, 1 << bit : 2 << bit] = effects[:, : 1 << bit] ^ bits[:, bit, None]
-    return effects
+    return effects.ravel(), np.arange(len(bits))[:, None] << 16

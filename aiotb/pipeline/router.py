@@ -92,14 +92,14 @@ class Router:
         lanes, verbatim = self._lanes, self._options.verbatim
         ids = slots["route"].astype(np.intp)
         new = lanes.open(ids)
-        if (in_order := ordered(slots, lanes.places.take(ids), by_step=not verbatim)) is not slots:
+        if (in_order := ordered(slots, lanes.places[ids], by_step=not verbatim)) is not slots:
             slots, ids = in_order, in_order["route"].astype(np.intp)
-        templates = lanes.templates.take(ids)
+        templates = lanes.templates[ids]
         if verbatim:
             self._add_records(slots, ids, templates, parcels, np.zeros(len(slots), bool))
             return
         starts = run_starts(ids)
-        is_reduced = lanes.is_reduced.take(ids[starts])
+        is_reduced = lanes.is_reduced[ids[starts]]
         if new or is_reduced.any():
             self._introduce(new, slots, starts, templates)
         late = self.steps.find_late(slots, starts, lanes.is_reduced)
@@ -107,7 +107,7 @@ class Router:
             self._hide(late, ids, templates)
         self._add_records(slots, ids, templates, parcels, late)
         if is_reduced.any():
-            self._deliver(self.steps.reduce(slots.compress(lanes.is_reduced.take(ids) & ~late)), {})
+            self._deliver(self.steps.reduce(slots.compress(lanes.is_reduced[ids] & ~late)), {})
 
     def _introduce(self, new: list[Route], slots: Array, starts: Array, templates: Array) -> None:
         first_at = dict(zip(slots["route"][starts].tolist(), starts.tolist(), strict=True))
@@ -136,7 +136,7 @@ class Router:
     ) -> None:
         """Each directory gets its runs of scalars and, between them, its other records."""
         data, offsets = self._encoder.encode(templates, slots)
-        numbers = self._lanes.directory_numbers.take(ids)
+        numbers = self._lanes.directory_numbers[ids]
         starts = run_starts(numbers, slots["parcel"]) if parcels else run_starts(numbers)
         bounds = [*starts.tolist(), len(slots)]
         edges, tokens = offsets[bounds].tolist(), slots["parcel"][starts].tolist()

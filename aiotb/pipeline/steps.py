@@ -120,7 +120,7 @@ def ordered(slots: Array, places: Array, by_step: bool) -> Array:
     """Stably sorted by each slot's place and then, if asked, by step."""
     if (places[1:] < places[:-1]).any():
         order = places.argsort(kind="stable")
-        slots, places = slots.take(order), places.take(order)
+        slots, places = slots.take(order), places[order]
     if by_step:
         steps = slots["step"]
         if ((steps[1:] < steps[:-1]) & (places[1:] == places[:-1])).any():
