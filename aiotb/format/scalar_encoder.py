@@ -17,7 +17,7 @@ from aiotb.format import framing
 from aiotb.format.points import Array, Role
 from aiotb.format.schema import Event, Summary
 
-_CHUNK = 16384  # points encoded at once; their working arrays stay in the cache
+_CHUNK = 8192  # points encoded at once; their working arrays stay in the cache
 _HEAD_CLASS = 32  # heads are copied in multiples of this; no tail is narrower
 
 
@@ -72,7 +72,7 @@ class ScalarEncoder:
     def encode(self, templates: Array, slots: Array) -> tuple[memoryview, Array]:
         """Returns the records, and the offset of each with the total size appended."""
         # Once long, always long: readers are fastest on unbroken runs of one size.
-        if self._table.tail is SHORT and (slots["step"] >> 28 | slots["count"] - 1).any():
+        if self._table.tail is SHORT and _needs_long_tail(slots):
             self._table = _HeadTable(LONG)
         table, tail = self._table, self._table.tail
         table.extend(self._heads)
@@ -136,6 +136,11 @@ class _HeadTable:
             framing.windows(records, heads.dtype)[offsets[chosen]] = heads
 
 
+def _needs_long_tail(slots: Array) -> bool:
+    highest_step = slots["step"].view(np.uint64).max(initial=0)  # negative ones are the highest
+    return bool(highest_step >= 1 << 28 or (slots["count"] != 1).any())
+
+
 def _head(tag: str, role: Role, description: str | None) -> bytes:
     value = Summary.Value(tag=tag)
     if description is not None:
@@ -164,7 +169,7 @@ def _tails(tail: Tail, slots: Array, seeds: Array) -> Array:
     for first in range(0, len(pairs), together):
         some = slice(first, first + together)
         terms = effects.take(np.add(pairs[some], table_starts[some], order="C"), mode="wrap")
-        seeds ^= np.bitwise_xor.reduce(terms)
+        seeds ^= np.bitwise_xor.reduce(terms) if together > 1 else terms[0]
     tails["checksum"] = framing.masked(seeds)
     return tails
 

@@ -11,7 +11,7 @@ OnFull: TypeAlias = Literal["wait", "drop"]
 OnError: TypeAlias = Literal["raise", "warn"]
 Output: TypeAlias = Literal["events", "text", "both"]
 
-DEFAULT_CAPACITY = 1 << 17
+DEFAULT_CAPACITY = 100_000
 
 
 class _StoreDefault(float):

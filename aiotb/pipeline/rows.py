@@ -17,6 +17,7 @@ from aiotb.pipeline.routes import Route, Routes
 NO_ROUTE = -1  # on a slot that carries an instruction rather than a point
 
 _PARCEL_OVERHEAD = 1024
+_WORTH_AN_ARRAY = 64  # points in a row
 _tokens = itertools.count()
 
 
@@ -100,12 +101,8 @@ class Rows:
             wall_time = time() if wall_time is None else inputs.wall_time(wall_time)
             if inputs.PLAIN_NUMBERS.issuperset(map(type, values)):
                 try:
-                    ids = self._routes.scalar_ids[split]
-                    slots = [
-                        pack_point(ids[name], step, value, wall_time, count)
-                        for name, value in zip(names, values, strict=True)
-                    ]
-                    return Row(b"".join(slots), len(slots))
+                    ids = list(map(self._routes.scalar_ids[split].__getitem__, names))
+                    return _plain_row(ids, values, step, wall_time, count)
                 except (KeyError, TypeError, OverflowError, PackError):
                     pass  # a new key, or something for the loops below to explain
             parcels: dict[int, Parcel] = {}
@@ -187,6 +184,16 @@ class Rows:
 def instruction(what: Instruction) -> Row:
     token, size = _token(), what.size if isinstance(what, SideFile) else 0
     return Row(pack_slot(NO_ROUTE, token, 0, 0.0, 0.0, 0), 0, {token: what}, size)
+
+
+def _plain_row(
+    ids: list[int], values: Sequence[Any], step: int, wall_time: float, count: int
+) -> Row:
+    if (size := len(ids)) >= _WORTH_AN_ARRAY:
+        columns = {"route": np.fromiter(ids, "i4", size), "value": np.fromiter(values, "f8", size)}
+        return _row_of(columns, {"step": step, "wall_time": wall_time, "count": count}, 0, size)
+    points = zip(ids, values, strict=True)
+    return Row(b"".join([pack_point(id_, step, x, wall_time, count) for id_, x in points]), size)
 
 
 def _row_of(columns: dict[str, Array], shared: dict[str, float], start: int, stop: int) -> Row:

@@ -122,6 +122,18 @@ def test_a_bad_value_late_in_a_row_is_the_one_named(logger):
     assert logger.stats().accepted == 1
 
 
+def test_a_wide_row_is_as_exact_and_as_strict_as_a_narrow_one(logger):
+    row = {f"key{n}": [0.1, np.float32(0.5), 2**60, True][n % 4] for n in range(80)}
+    for step in (2**62 + 1, 2**62 + 2):
+        logger.scalars(row, step, count=3)
+    with pytest.raises(ValueError, match=r"'key7'.*too large"):
+        logger.scalars(row | {"key7": 10**400}, 0)
+    run = logger.read()
+    for name, value in row.items():
+        series = run.scalars(name)
+        assert (series.steps[1], series.values[1], series.counts[1]) == (2**62 + 2, value, 3)
+
+
 def test_nested_mappings_are_flattened_up_to_a_limit(logger):
     logger.scalars({"lr": 0.1, "grad": {"norm": 2, "by_layer": {"first": 3}}, "none": {}}, 1e6)
     assert curve(logger.read().path, "grad/by_layer/first") == [(1_000_000, 3)]
