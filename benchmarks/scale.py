@@ -28,7 +28,7 @@ SPLITS = ("train", "validation")
 KEYS = [aiotb.Key(name, split) for name in NAMES for split in SPLITS]
 RANKS, STEPS = 64, 200
 HOUR = 3600  # steps, at one a second
-CADENCE = round(0.9 * ObjectStore.flush_interval)  # the writer keeps a tenth for the upload
+CADENCE = int(0.95 * ObjectStore.flush_interval)  # the writer keeps the rest for the upload
 TENSORBOARDX_CADENCE = 120  # its default `flush_secs`
 
 

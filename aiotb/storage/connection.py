@@ -16,7 +16,7 @@ from aiotb.storage.threads import OwnThread
 try:
     import fsspec
 except ImportError as error:
-    raise ImportError("a URL needs fsspec: pip install 'aiotb[fsspec]'") from error
+    raise ImportError("a URL needs the extra aiotb[fsspec]: pip install fsspec") from error
 
 Ts = TypeVarTuple("Ts")
 

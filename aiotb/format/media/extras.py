@@ -9,9 +9,9 @@ def require(module: str, *, extra: str, by: str = "this record") -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(
-            f"{by} needs aiotb's `{extra}` extra: pip install 'aiotb[{extra}]'", name=module
-        ) from error
+        package = module.partition(".")[0].replace("PIL", "pillow")
+        message = f"{by} needs the extra aiotb[{extra}]: pip install {package}"
+        raise ImportError(message, name=module) from error
 
 
 def pillow() -> Any:
