@@ -13,7 +13,16 @@ import aiotb
 PACKAGE = Path(aiotb.__file__).parent
 PUBLIC = ["aiotb", "aiotb.training"]
 PUBLIC += [f"aiotb.training.presets.{n}" for n in ("bigdl", "burn", "cntk", "opennmt", "swift")]
-ADAPTERS = ["accelerate", "keras", "lightning", "ray", "stable_baselines3", "transformers"]
+ADAPTERS = [
+    "accelerate",
+    "keras",
+    "lightning",
+    "ray",
+    "ray.train",
+    "ray.tune",
+    "stable_baselines3",
+    "transformers",
+]
 PUBLIC += [f"aiotb.integrations.{name}" for name in sorted([*ADAPTERS, "torch_distributed"])]
 PROTOCOLS = {"__init__", "__call__", "__enter__", "__aenter__", "__len__", "__and__", "__or__"}
 FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
