@@ -4,6 +4,9 @@ LIGHT := .venv/light/bin
 HEAVY := .venv/heavy/bin
 KERAS := .venv/keras/bin
 
+# The tests start many processes, and each would compile aiotb anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-heavy test-versions lint benchmark schema
 
 demo: .venv/light/ready

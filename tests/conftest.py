@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A job that a shell starts in the background ignores Ctrl-C, and so would the tests' processes.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 for variable in ("RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"):
     os.environ.pop(variable, None)
