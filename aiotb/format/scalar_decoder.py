@@ -18,6 +18,7 @@ from aiotb.format.schema import Event
 UNRECOGNISED = -1
 
 _WALL_TIME_KEY, _STEP_KEY, _SIMPLE_VALUE_KEY = 0x09, 0x10, 0x15
+_OTHER_FIELDS = ("exact_value", "count", "note", "session_log")
 _LONGEST_HEAD = 1 << 14
 _SMALLEST_RECORD = 18  # a wall time, and a summary of one untagged value
 
@@ -89,9 +90,9 @@ class _Heads(dict[bytes, int]):
                 event = Event.FromString(head + struct.pack("<f", probe))
             except DecodeError:
                 return UNRECOGNISED
-            fields = {field.name for field, _ in event.ListFields()} - {"role"}
+            has_more = event.step or event.wall_time or any(map(event.HasField, _OTHER_FIELDS))
             values = [*event.summary.value, *event.hidden_summary.value]
-            if len(fields) != 1 or [value.simple_value for value in values] != [probe]:
+            if has_more or [value.simple_value for value in values] != [probe]:
                 return UNRECOGNISED
         if not 0 <= event.role <= 0xFF:
             return UNRECOGNISED
@@ -99,7 +100,7 @@ class _Heads(dict[bytes, int]):
         if tag not in self._index_of:
             self._index_of[tag] = len(self.tags)
             self.tags.append(tag)
-        if "summary" in fields:
+        if event.summary.value:
             self.shown_tags.add(tag)
         self[head] = len(self.roles)
         self.tag_indices.append(self._index_of[tag])

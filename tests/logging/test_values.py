@@ -79,7 +79,10 @@ def test_any_real_number_is_a_value_and_a_step(logger, value):
             ({"value": v}, TypeError)
             for v in ("1.5", np.str_("1"), b"1", None, [1.0], 1j, {"a": "b"})
         ],
-        *[({"value": v}, TypeError) for v in (np.complex64(1), np.timedelta64(1), np.array("1"))],
+        *[
+            ({"value": v}, TypeError)
+            for v in (np.complex64(1), np.timedelta64(1, "ns"), np.array("1"))
+        ],
         *[({"value": v}, ValueError) for v in (np.zeros(2), np.zeros(0), 10**400)],
         *[({"step": s}, ValueError) for s in (2.7, math.nan, math.inf, 2**63, -(2**63) - 1)],
         *[({"step": s}, TypeError) for s in (None, "1")],
