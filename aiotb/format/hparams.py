@@ -9,10 +9,11 @@ from aiotb.format.events import note, record
 from aiotb.format.schema import Event, Message, message_class
 
 _PluginData = message_class("HParamsPluginData")
+_Cell = message_class("HParamValue")  # older protobufs take no dict as a map's value
 
 
 def records(wall_time: float, hparams: Mapping[str, Any]) -> bytes:
-    table = {name: _cell(value) for name, value in flattened(hparams)}
+    table = {name: _Cell(**_cell(value)) for name, value in flattened(hparams)}
     content = _PluginData(session_start_info={"hparams": table, "start_time_secs": wall_time})
     plugin = {"plugin_name": "hparams", "content": content.SerializeToString()}
     value = {"tag": "_hparams_/session_start_info", "metadata": {"plugin_data": plugin}}

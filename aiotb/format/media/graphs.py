@@ -16,6 +16,7 @@ from aiotb.format.media.torch_nodes import torch_nodes
 from aiotb.format.schema import Event, message_class
 
 _GraphDef = message_class("GraphDef")
+_Attribute = message_class("GraphDef.Attribute")
 _PRODUCER_VERSION = 22
 
 
@@ -75,7 +76,8 @@ def _fields(node: Node) -> dict[str, Any]:
         attributes["shape"] = {"shape": shape}
         attributes["_output_shapes"] = {"list": {"shape": [shape]}}  # labels the edges
     inputs = [_rooted(source) for source in node.inputs]
-    return {"name": _rooted(node.name), "op": node.op, "input": inputs, "attr": attributes}
+    messages = {name: _Attribute(**fields) for name, fields in attributes.items()}
+    return {"name": _rooted(node.name), "op": node.op, "input": inputs, "attr": messages}
 
 
 def _rooted(name: str) -> str:

@@ -10,6 +10,7 @@ from aiotb.format.media.tensors import event_of, plugin_value
 from aiotb.format.schema import message_class
 
 _PluginData = message_class("HParamsPluginData")
+_Cell = message_class("HParamValue")
 _COLUMN_TYPES = {"string_value": 1, "bool_value": 2, "number_value": 3}
 _SUCCESS = 1
 
@@ -28,9 +29,10 @@ def trial(
         "hparam_infos": [_column(name, value, domains.get(name)) for name, value in values.items()],
         "metric_infos": [{"name": {"tag": tag}} for tag in metrics],
     }
+    cells = {name: _Cell(**value) for name, value in values.items()}
     return [
         partial(_draft, "experiment", columns),
-        partial(_draft, "session_start_info", {"hparams": values}),
+        partial(_draft, "session_start_info", {"hparams": cells}),
         partial(_draft, "session_end_info", {"status": _SUCCESS}),
     ]
 
