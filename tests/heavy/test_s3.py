@@ -78,7 +78,7 @@ def test_an_outage_and_a_resume_lose_nothing(server, url):
         try:
             log(logger, "loss", line(10, 20), split="train")
             log(logger, "new", line(0, 5))
-            with pytest.raises(aiotb.WriteError, match=r"cannot be reached.* 15 points .* kept"):
+            with pytest.raises(aiotb.WriteError, match=r"cannot be reached.*points: 15, kept"):
                 logger.flush()
             with pytest.raises(ConnectionError):
                 aiotb.read(url)

@@ -1,6 +1,7 @@
 """What the tests of every framework's adapter need."""
 
 import inspect
+import re
 import threading
 from pathlib import Path
 
@@ -20,12 +21,17 @@ def dashboard(directory):
     from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
     found = {}
-    for file in event_files(directory):
+    for file in sorted(event_files(directory), key=_numerically):
         run = file.parent.relative_to(directory).as_posix()
         for event in EventFileLoader(str(file)).Load():
             for value in event.summary.value:
                 found.setdefault((run, value.tag), []).append((event.step, _content(value)))
     return found
+
+
+def _numerically(file):
+    """TensorFlow numbers the files of one second without padding: 9, then 10."""
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", str(file))]
 
 
 def _content(value):
