@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -106,6 +107,11 @@ def run_starts(*columns: Array) -> Array:
     for column in columns[1:]:
         changed[1:] |= column[1:] != column[:-1]
     return changed.nonzero()[0]
+
+
+def run_slices(column: Array) -> list[slice]:
+    """A slice for each run of equal items."""
+    return [slice(*bounds) for bounds in pairwise([*run_starts(column).tolist(), len(column)])]
 
 
 def is_ascending(column: Array) -> bool:

@@ -20,7 +20,7 @@ from aiotb.format.points import (
     Kind,
     Points,
     is_ascending,
-    run_starts,
+    run_slices,
 )
 from aiotb.format.scalar_decoder import UNRECOGNISED, ScalarDecoder
 from aiotb.format.schema import FORMAT_VERSION, Event, Message
@@ -116,11 +116,7 @@ class Contents:
             tags, chosen = tags[order], chosen[order]
         if len(chosen) < points.size or not is_ascending(chosen):
             points = points.take(chosen)
-        starts = run_starts(tags).tolist()
-        stops = [*starts[1:], len(tags)]
-        return {
-            labels[tags[a]]: points.take(slice(a, b)) for a, b in zip(starts, stops, strict=True)
-        }
+        return {labels[tags[run.start]]: points.take(run) for run in run_slices(tags)}
 
     def _parse(self, block: Block, records: Array, keep: Keep) -> dict[Label, list[_Row]]:
         rows = defaultdict(list)

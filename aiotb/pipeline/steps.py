@@ -6,7 +6,7 @@ what is shown to it must never go backwards.
 
 import numpy as np
 
-from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, SLOT, Array, run_starts
+from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, SLOT, Array, run_slices
 from aiotb.history.totals import Totals
 from aiotb.pipeline.messages import log
 from aiotb.pipeline.routes import Route, Routes
@@ -67,10 +67,9 @@ class Steps:
 
     def reduce(self, contributions: Array) -> Array:
         """Add contributions, grouped by route. Returns the points of the steps that this closes."""
-        starts = run_starts(contributions["route"]).tolist()
         closed = []
-        for start, stop in zip(starts, [*starts[1:], len(contributions)], strict=False):
-            own = contributions[start:stop]
+        for run in run_slices(contributions["route"]):
+            own = contributions[run]
             route = self._routes.by_id[int(own["route"][0])]
             assert route.reduces is not None
             totals = Totals.of(own["step"], own["value"], own["count"], own["wall_time"])

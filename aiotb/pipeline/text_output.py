@@ -4,7 +4,7 @@ from posixpath import join
 from weakref import WeakValueDictionary
 
 from aiotb.format import lines
-from aiotb.format.points import Array, run_starts
+from aiotb.format.points import Array, run_slices
 from aiotb.pipeline.stream import Outlet, Stream
 from aiotb.pipeline.writer import Setup
 from aiotb.storage import Store, naming
@@ -35,9 +35,8 @@ class TextOutput:
 
     def add(self, slots: Array, epochs: dict[str | None, int]) -> None:
         slots = slots.take(slots["route"].argsort(kind="stable"))
-        starts = run_starts(slots["route"]).tolist()
-        for start, stop in zip(starts, [*starts[1:], len(slots)], strict=False):
-            own = slots[start:stop]
+        for run in run_slices(slots["route"]):
+            own = slots[run]
             stream = self._stream(int(own["route"][0]), epochs)
             # Beside event files, those do the counting.
             counted = len(own) if self._setup.options.output == "text" else 0

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from aiotb.format import events, hparams
-from aiotb.format.points import NO_EPOCH, SLOT, Array, Definition, Key, Role, run_starts
+from aiotb.format.points import NO_EPOCH, SLOT, Array, Definition, Key, Role, run_slices
 from aiotb.format.scalar_encoder import ScalarEncoder
 from aiotb.format.schema import Event, Message
 from aiotb.history.series import Series
@@ -72,8 +72,7 @@ class Copy:
 
     def add_definition(self, definition: Definition, directory: Directory | None = None) -> None:
         self.defined.add(definition.name)
-        note = events.note(self._opened, definition=definition._asdict())
-        (directory or self._directory(0, "")).add(note, standing=("definition", definition.name))
+        (directory or self._directory(0, "")).define(definition)
 
     def add_hparams(self, values: dict[str, Any]) -> None:
         self._add(self._directory(0, ""), hparams.typed_record(self._opened, values))
@@ -95,12 +94,10 @@ class Copy:
             if description and not start:
                 templates[0] = self._encoder.template(tag, role, description)
             data, offsets = self._encoder.encode(templates, slots)
-            starts = run_starts(epochs := series.epochs[piece])
-            edges = [*offsets[starts].tolist(), len(data)]
-            for at, epoch in enumerate(epochs[starts].tolist()):
-                if epoch != directory.epochs.get(None, NO_EPOCH):
+            for run in run_slices(epochs := series.epochs[piece]):
+                if (epoch := int(epochs[run.start])) != directory.epochs.get(None, NO_EPOCH):
                     directory.mark_epochs({None: epoch})
-                self._add(directory, data[edges[at] : edges[at + 1]])
+                self._add(directory, data[offsets[run.start] : offsets[run.stop]])
 
     def _slots(self, series: Series, piece: slice) -> Array:
         times = series.wall_times[piece]
