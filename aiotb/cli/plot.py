@@ -11,6 +11,7 @@ import typer
 
 from aiotb.cli import files, selection, terminal
 from aiotb.cli.thinning import extremes
+from aiotb.format.escapes import printable
 from aiotb.format.media.extras import require
 from aiotb.format.points import Array, Key
 from aiotb.history.runs import Runs, read_runs
@@ -147,5 +148,5 @@ def _add_legend(axes: Any, handles: list[Any], labels: list[str]) -> None:
 
 
 def _text(name: str) -> str:
-    text, half = terminal.printable(name), _LONGEST_TEXT // 2
+    text, half = printable(name), _LONGEST_TEXT // 2
     return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}…{text[-half:]}"

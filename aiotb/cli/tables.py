@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from aiotb.cli.terminal import printable
+from aiotb.format.escapes import printable
 from aiotb.format.media.extras import require
 from aiotb.format.points import Array
 from aiotb.history.frames import COLUMNS

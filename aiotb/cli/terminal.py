@@ -13,14 +13,9 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 from rich.text import Text
 
+from aiotb.format.escapes import printable
+
 T = TypeVar("T")
-
-
-def printable(text: str) -> str:
-    """With control characters, line breaks and the like spelled as escapes."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def plain(text: str, style: str = "") -> Text:

@@ -9,9 +9,10 @@ from time import monotonic, time
 from typing import Any
 
 from aiotb.calls import Calls, Done
+from aiotb.format.escapes import printable
 from aiotb.history.series import Point
 from aiotb.pipeline import inputs
-from aiotb.training.console import log, printable
+from aiotb.training.console import log
 from aiotb.training.gather import Gather
 from aiotb.training.part import Part
 from aiotb.training.position import Position

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from aiotb.format.escapes import printable
 from aiotb.format.points import Key
 from aiotb.history.series import Series
-from aiotb.training.console import printable
 
 if TYPE_CHECKING:
     from aiotb.history.run import Run

@@ -8,9 +8,10 @@ from time import monotonic, time
 from typing import Any, Self
 
 from aiotb.calls import Done
+from aiotb.format.escapes import printable
 from aiotb.pipeline import inputs
 from aiotb.storage.memory import MemoryRun
-from aiotb.training.console import log, printable
+from aiotb.training.console import log
 from aiotb.training.directories import below, run_directory
 from aiotb.training.gather import Gather
 from aiotb.training.presets.preset import Opener, Preset
