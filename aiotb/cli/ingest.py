@@ -2,20 +2,18 @@
 
 import contextlib
 import io
-import signal
 import sys
 from collections.abc import Iterator
 from typing import Annotated, BinaryIO, TextIO
 
 import typer
 
-from aiotb.cli import files, json_lines, terminal
+from aiotb.cli import files, json_lines, pipes, terminal
 from aiotb.cli.wording import counted
 from aiotb.pipeline import inputs
+from aiotb.storage import is_url
 from aiotb.storage.naming import Layout
 from aiotb.sync import SyncLogger
-
-_GRACE = 1.0  # seconds
 
 
 def ingest(
@@ -36,10 +34,9 @@ def ingest(
     """
     split = None if split is None else inputs.name(split, "split")
     with (
-        files.opened(file, "rb") as source,
+        _input(file) as source,
         _decoded(source, encoding) as text,
         SyncLogger(run, layout=layout, flush_on_sigterm=True) as logger,
-        _patient_at_interrupt(),
     ):
         feed = _Feed(logger, split, step_key)
         lines = json_lines.lines(text)
@@ -79,6 +76,16 @@ class _Feed:
 
 
 @contextlib.contextmanager
+def _input(file: str) -> Iterator[BinaryIO]:
+    with files.opened(file, "rb") as source:
+        if source.seekable() or is_url(file) or sys.platform == "win32":
+            yield source
+        else:
+            with pipes.patient(source) as patient:
+                yield patient
+
+
+@contextlib.contextmanager
 def _decoded(source: BinaryIO, encoding: str) -> Iterator[TextIO]:
     try:
         text = io.TextIOWrapper(source, encoding, errors="surrogateescape")
@@ -88,25 +95,3 @@ def _decoded(source: BinaryIO, encoding: str) -> Iterator[TextIO]:
         yield text
     finally:
         text.detach()  # the source is not ours to close
-
-
-@contextlib.contextmanager
-def _patient_at_interrupt() -> Iterator[None]:
-    """Ctrl-C takes effect a moment later, since the pipe still holds its writer's last lines."""
-    if sys.platform == "win32" or signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
-        yield
-        return
-
-    def count_down(*_: object) -> None:
-        signal.signal(signal.SIGINT, previous)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, _GRACE)
-
-    previous = signal.signal(signal.SIGINT, count_down)
-    try:
-        yield
-    finally:
-        if interrupted := signal.signal(signal.SIGINT, previous) is not count_down:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-    if interrupted:
-        raise KeyboardInterrupt

@@ -1,5 +1,6 @@
 import contextlib
 import math
+import os
 import random
 import shutil
 import signal
@@ -180,6 +181,29 @@ def test_ctrl_c_keeps_what_is_in_the_pipe_and_ends_though_it_stays_open(tmp_path
         process.send_signal(signal.SIGCONT)
         assert (process.stderr.read(), process.wait()) == (b"", 130)
     assert logged(tmp_path, "é") == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="aims a signal at one thread")
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", -signal.SIGTERM)])
+def test_a_signal_that_lands_on_another_thread_ends_a_wait_for_input(tmp_path, name, status):
+    with ingesting(tmp_path) as process:
+        process.stdin.write(GOOD.encode() + b'{"step": 3, "cut sho')
+        process.stdin.flush()
+        eventually(lambda: logged(tmp_path, "é"), 2)
+        threads = {int(each) for each in os.listdir(f"/proc/{process.pid}/task")}
+        os.kill(max(threads - {process.pid}), signal.Signals[name])
+        assert (process.wait(60), process.stderr.read()) == (status, b"")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_ctrl_c_ends_though_the_input_never_pauses(tmp_path):
+    with (
+        subprocess.Popen(["yes", '{"step": 1, "x": 1}'], stdout=PIPE) as endless,
+        ingesting(tmp_path, endless.stdout) as process,
+    ):
+        eventually(lambda: logged(tmp_path, "x") > 0, True)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
 
 
 def test_logging_goes_on_when_nobody_reads_the_complaints(tmp_path):

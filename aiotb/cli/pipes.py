@@ -1,0 +1,49 @@
+"""Reading a pipe or a terminal so that a signal ends it, but loses none of its last lines."""
+
+import contextlib
+import io
+import math
+import os
+import select
+import signal
+from collections.abc import Iterator
+from time import monotonic
+from typing import Any, BinaryIO
+
+_GRACE = 1.0  # seconds
+# A signal may land on any thread, and its handler runs only once the main thread wakes.
+_LONGEST_WAIT = 0.2
+
+
+class _Pipe(io.RawIOBase):
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self.deadline = math.inf
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while monotonic() < self.deadline:
+            if select.select([self._descriptor], [], [], _LONGEST_WAIT)[0]:
+                return os.readv(self._descriptor, [buffer])
+        raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def patient(source: BinaryIO) -> Iterator[BinaryIO]:
+    """The same bytes. A first Ctrl-C takes effect a moment later, and a second one at once."""
+    pipe, previous = _Pipe(source.fileno()), signal.getsignal(signal.SIGINT)
+
+    def count_down(*_: object) -> None:
+        signal.signal(signal.SIGINT, previous)
+        pipe.deadline = monotonic() + _GRACE
+
+    if previous != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, count_down)
+    try:
+        yield io.BufferedReader(pipe)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if pipe.deadline < math.inf:
+        raise KeyboardInterrupt
