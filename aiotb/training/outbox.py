@@ -1,12 +1,15 @@
 """How one piece of code serves both loggers. This is the only module that asks which it has.
 
 A part does its own work at the call, and posts what it wants of the logger. `send` then makes those
-calls in order: at once for a blocking logger, and in a coroutine for an async one.
+calls in order: at once for a blocking logger, and in a coroutine for an async one. A call that
+fails holds up no other: the first failure is raised once all are made.
 """
 
+import asyncio
 import inspect
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from time import time
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
@@ -34,6 +37,7 @@ class Outbox(Generic[Done]):
         self.gather = gather
         self.is_async = inspect.iscoroutinefunction(self._logger.flush)
         self._jobs: deque[Callable[[], Any]] = deque()
+        self._failure: Exception | None = None
         self._pacer, self._turn = awaiting.Pacer(), anyio.Lock()
         # What to return in place of `send()` when nothing was posted.
         self.idle = cast(Callable[[], Done], self._pass_the_time if self.is_async else lambda: None)
@@ -58,6 +62,14 @@ class Outbox(Generic[Done]):
         self.post(lambda: (awaiting.perform if self.is_async else block)(gather._wait(offer)))
         self.post(self._post_first, lambda: use(offer.parts or [part], offer.parts is not None))
 
+    @contextmanager
+    def putting_off_failure(self) -> Iterator[None]:
+        """An exception ends this block alone, and is raised at the end of the next sending."""
+        try:
+            yield
+        except Exception as failure:
+            self._failure = self._failure or failure
+
     def send(self) -> Done:
         """Make the posted calls. Cancelled, it keeps the rest for the next time."""
         return cast(Done, self.send_and_return(None))
@@ -65,9 +77,25 @@ class Outbox(Generic[Done]):
     def send_and_return(self, result: object) -> Any:
         if self.is_async:
             return self._send_async(result)
-        while self._jobs:
-            self._jobs.popleft()()
+        self.send_blocking()
         return result
+
+    def send_blocking(self) -> None:
+        """Calls that were posted for an async logger cannot be made this way, and are given up."""
+        while self._jobs:
+            with self.putting_off_failure():
+                if inspect.iscoroutine(unstarted := self._jobs.popleft()()):
+                    unstarted.close()
+        self._raise_failure()
+
+    async def send_despite_cancellation(self) -> None:
+        try:
+            with anyio.CancelScope(shield=True):
+                await self._send_async(None)
+        except asyncio.CancelledError:  # no shield stops `task.cancel()`
+            with self.putting_off_failure():
+                await self.send_despite_cancellation()
+            raise
 
     def ask(self, question: Callable[["Run"], object], *, raw: bool = False) -> Any:
         """Send and flush, then answer from the run, keeping that reading off any event loop."""
@@ -81,12 +109,19 @@ class Outbox(Generic[Done]):
             while self._jobs:
                 job = self._jobs.popleft()
                 try:
-                    if (waiting := job()) is not None:
-                        await waiting
+                    with self.putting_off_failure():
+                        if (waiting := job()) is not None:
+                            await waiting
                 except anyio.get_cancelled_exc_class():
                     self._jobs.appendleft(job)
                     raise
+        self._raise_failure()
         return result
+
+    def _raise_failure(self) -> None:
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
 
     async def _ask_async(self, question: Callable[["Run"], T], raw: bool) -> T:
         await self._send_async(None)

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, Generic, Self
 
-import anyio
-
 from aiotb.calls import Calls, Done
 from aiotb.training.gather import Gather
 from aiotb.training.outbox import Outbox
@@ -42,7 +40,7 @@ class Part(Generic[Done]):
         traceback: TracebackType | None,
     ) -> None:
         with self._leaving_with(error):
-            self._outbox.send()
+            self._outbox.send_blocking()
 
     async def __aenter__(self) -> Self:
         if not self._outbox.is_async:
@@ -56,9 +54,15 @@ class Part(Generic[Done]):
         traceback: TracebackType | None,
     ) -> None:
         """Reports what is left even in a cancelled task."""
-        if not isinstance(error, GeneratorExit):  # there may be no loop to wait on
-            with anyio.CancelScope(shield=True), self._leaving_with(error):
-                await self._outbox.send_and_return(None)
+        if not isinstance(error, GeneratorExit):
+            with self._leaving_with(error):
+                await self._outbox.send_despite_cancellation()
+            return
+        logger, self.logger = self.logger, self.logger.sync  # there may be no loop to wait on
+        try:
+            Part.__exit__(self, kind, error, traceback)
+        finally:
+            self.logger = logger
 
     def _post_remainder(self) -> None:
         """Post whatever has been taken in and not yet reported."""
@@ -66,18 +70,15 @@ class Part(Generic[Done]):
     @contextmanager
     def _leaving_with(self, error: BaseException | None) -> Iterator[None]:
         """A failure while leaving never hides the caller's own exception."""
-        failures: list[Exception] = []
+        outbox, gather = self._outbox, self._outbox.gather
         if error is not None:
-            self._outbox.gather = None  # the other ranks are not here
-        try:
+            outbox.gather = None  # the other ranks are not here
+        with outbox.putting_off_failure():
             self._post_remainder()
-        except Exception as failure:
-            failures.append(failure)
+        outbox.gather = gather
         try:
             yield
         except Exception as failure:
-            failures.append(failure)
-        if failures and error is None:
-            raise failures[0]
-        if failures and error is not None:
-            error.add_note(f"Also, aiotb could not make its last report: {failures[0]}")
+            if error is None:
+                raise
+            error.add_note(f"Also, aiotb could not make all of its last report: {failure}")

@@ -20,12 +20,18 @@ class Position:
     """The latest training loss."""
     score: float = 0.0
     """The first value of the latest validation."""
-    waited: float = 0.0
-    """Seconds since the tag that is being decided on was last due."""
+    stride: int = 1
+    """How far the latest step moved `step` on. It differs from 1 only with the caller's steps."""
+    waited: float | None = None
+    """While a tag is being decided on, the seconds since it was last due."""
 
-    def advance(self) -> None:
-        """Count one more step, which begins the next epoch if this one has ended."""
+    def advance(self, step: int | None = None) -> None:
+        """Count one more step, or go to this one. If the epoch has ended, the next begins."""
+        if step is None:
+            self.step, self.stride = self.step + 1, 1
+        else:
+            goes_on = step > self.step or (step == self.step and self.batch)
+            self.step, self.stride = step, step - self.step if goes_on else 1
         if self.ends_epoch:
             self.epoch, self.batch, self.ends_epoch = self.epoch + 1, 0, False
-        self.step += 1
         self.batch += 1

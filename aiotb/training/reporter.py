@@ -58,11 +58,13 @@ class Reporter(Part[Done]):
         self._derive = {inputs.name(name): how for name, how in (derive or {}).items()}
         self._never_derived = set(self._derive)
         self._stop, self._split, self._clock = stop, _checked_split(split), clock
-        self._position = Position() if start is None else replace(start)
+        self._position = _copied(start, "start") if start is not None else Position()
         self._writes = gather is None or self._rank == 0
         self._common = _Group(self._alarm(every), Window(clock=clock))
         self._own: dict[str, _Group] = {}
-        self._has_reported = self._has_stopped = False
+        self._has_reported, self._has_stopped = False, stop is not None and stop.should_stop
+        self._may_be_idle = True  # until `stop` has had a round, or the user has been told
+        self._unwatched: set[str | None] = set()  # the other splits that were validated
 
     @property
     def position(self) -> Position:
@@ -75,10 +77,13 @@ class Reporter(Part[Done]):
         return self._has_stopped
 
     def set_trigger(self, name: str, every: int | Trigger) -> None:
-        """Report this name on a schedule of its own, from the next update on."""
-        alarm = self._alarm(every)
-        group = _Group(alarm, Window(clock=self._clock))
-        self._own.setdefault(inputs.name(name), group).alarm = alarm
+        """Report this name on a schedule of its own, which takes over what has come in for it."""
+        name, alarm, common = inputs.name(name), self._alarm(every), self._common
+        group = self._own.setdefault(name, _Group(alarm, Window(clock=self._clock)))
+        group.alarm = alarm
+        common.window._move(name, group.window)
+        if name in common.deferred:
+            group.deferred[name] = common.deferred.pop(name)
 
     def get_trigger(self, name: str) -> Trigger:
         """The trigger that reports this name."""
@@ -95,14 +100,18 @@ class Reporter(Part[Done]):
         """Count one training step, with means over `count` items or, if `summed`, sums.
 
         A callable value is not averaged: it is called only when its name is reported. `step`
-        replaces the reporter's own count. Bad input raises, and then nothing is counted.
+        replaces the reporter's own count. Bad input raises, and then nothing is counted. If a
+        callable or a derived value fails, the rest is reported before that is raised.
         """
         deferred: dict[str, Callable[[], Any]] = {}
         numbers, count = numbers_of(values, deferred), count_of(count)
         position, common = self._position, self._common
-        if step is not None:
-            position.step = inputs.integer(step) - 1
-        position.advance()
+        if step is None:
+            position.advance()
+        else:
+            position.advance(inputs.integer(step))
+            if self._outbox.gather:  # a rank that skipped a report must not make it up alone
+                position.stride = min(position.stride, 1)
         if count and "loss" in numbers:
             position.loss = numbers["loss"] / count if summed else numbers["loss"]
         due = []
@@ -140,9 +149,12 @@ class Reporter(Part[Done]):
         """Report one evaluation, as means over `count` items or as a `Window`, and tell `stop`.
 
         `at` is the `position` of the model that was evaluated, if training has moved on since.
+        An evaluation before the first step is in epoch 0.
         """
         window, split = window_of(values, count), _checked_split(split)
-        at = replace(at or self._position)
+        at = _copied(self._position if at is None else at, "at")
+        if not (at.step or at.batch):  # or it would be averaged into the first epoch's result
+            at.epoch = 0
         use = partial(self._conclude_validation, split, at, time())
         self._outbox.post_gathered(at.step, f"validation of {split!r}", window, use)
         return self._outbox.send()
@@ -158,7 +170,7 @@ class Reporter(Part[Done]):
 
     def _post_remainder(self) -> None:
         self._post_partial_windows("last")
-        self._outbox.post(self._warn_of_underived)
+        self._outbox.post(self._warn_of_the_unused)
 
     def _post_partial_windows(self, occasion: str) -> None:
         for group in self._own.values():
@@ -171,8 +183,9 @@ class Reporter(Part[Done]):
         windows = []
         for group in groups:
             deferred, group.deferred = group.deferred, {}
-            group.window.add({name: compute() for name, compute in deferred.items()})
-        for group in groups:
+            for name, compute in deferred.items():
+                with self._outbox.putting_off_failure():
+                    group.window.add({name: compute()})
             windows.append(merged([group.window]))
             group.window = Window(clock=self._clock)
         at = replace(self._position)
@@ -196,13 +209,21 @@ class Reporter(Part[Done]):
         is_shared: bool,
     ) -> None:
         values = self._publish([merged(ranks)], split, at, wall_time)
-        if not is_shared:  # ranks that stopped on local values would stop apart, and hang
+        if is_shared:
+            self._position.score = next(iter(values.values()), self._position.score)
+        if (stop := self._stop) is None:
             return
-        self._position.score = next(iter(values.values()), self._position.score)
-        if (stop := self._stop) is None or split != stop._key.split:
+        if split != stop._key.split:
+            if split in self._unwatched:  # it has come round again
+                self._warn_if_idle(stop)
+            self._unwatched.add(split)
+            return
+        self._may_be_idle = False
+        if not is_shared:  # ranks that stopped on local values would stop apart, and hang
+            stop._pass_over()
             return
         if (name := stop._key.name) not in values:
-            stop._warn_of_absence(f"the validation at step {at.step}")
+            stop._pass_over(f"the validation at step {at.step}")
             return
         point = Point(at.step, values[name], at.epoch)
         stop._observe(point, self.logger._definition_of(name), stop._round + 1)
@@ -240,17 +261,33 @@ class Reporter(Part[Done]):
 
     def _derived_from(self, window: Window) -> dict[str, float]:
         self._has_reported = True
-        derived = {}
+        derived: dict[str, float] = {}
         for name, derive in self._derive.items():
-            with suppress(NotInWindow):
-                derived[name] = derive(window)
-        self._never_derived.difference_update(derived)
-        return numbers_of(derived)
+            with self._outbox.putting_off_failure(), suppress(NotInWindow):
+                derived |= numbers_of({name: derive(window)})
+                self._never_derived.discard(name)
+        return derived
 
-    def _warn_of_underived(self) -> None:
+    def _warn_of_the_unused(self) -> None:
         if self._has_reported and self._never_derived:
             names, self._never_derived = sorted(self._never_derived), set()
-            log.warning("%s could never be derived: no window had the names asked for.", names)
+            log.warning("%s could never be derived from a reported window.", names)
+        if (stop := self._stop) and (self._unwatched or stop._key.split == self._split):
+            self._warn_if_idle(stop)
+
+    def _warn_if_idle(self, stop: EarlyStopping) -> None:
+        if self._may_be_idle:
+            self._may_be_idle = False
+            log.warning(
+                "Early stopping waits for %s, but validate has not been called with that split.",
+                stop._key,
+            )
+
+
+def _copied(position: Position, what: str) -> Position:
+    if not isinstance(position, Position):
+        raise TypeError(f"{what} must be a Position, such as reporter.position, not {position!r}")
+    return replace(position)
 
 
 def _checked_split(split: str | None) -> str | None:

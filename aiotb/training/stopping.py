@@ -31,9 +31,12 @@ class EarlyStopping:
         self._key = Key(inputs.name(name), None if split is None else inputs.name(split, "split"))
         self._patience = inputs.integer(patience, "patience", lowest=1)
         self._warmup = inputs.integer(warmup, "warmup", lowest=0)
+        if higher_is_better not in (None, True, False):
+            raise TypeError(f"higher_is_better must be True or False, not {higher_is_better!r}")
         self._higher_is_better = higher_is_better
         self._best: Point | None = None
         self._round = self._best_round = 0
+        self._improved = False
 
     @property
     def best(self) -> Point | None:
@@ -42,8 +45,11 @@ class EarlyStopping:
 
     @property
     def improved(self) -> bool:
-        """Whether the latest round is the best: the time to save a checkpoint."""
-        return self._best is not None and self._round == self._best_round
+        """Whether the latest round is the best: the time to save a checkpoint.
+
+        It is false after a round that was passed over.
+        """
+        return self._improved
 
     @property
     def remaining(self) -> int:
@@ -60,11 +66,11 @@ class EarlyStopping:
 
         In a run with no epochs, each point is a round. A missing metric warns and gives False.
         """
-        self._best, self._round, self._best_round = None, 0, 0
+        self._best, self._round, self._best_round, self._improved = None, 0, 0, False
         try:
             series = run.scalars(*self._key)
         except KeyError:
-            self._warn_of_absence(run.path)
+            self._pass_over(run.path)
             return False
         means = series.by_epoch()
         rounds = means if len(means) else series
@@ -74,7 +80,7 @@ class EarlyStopping:
             if epoch is None or number <= epoch:
                 self._observe(point, series.definition, number)
         if epoch is not None and self._round != epoch:
-            self._warn_of_absence(f"epoch {epoch} of {run.path}")
+            self._pass_over(f"epoch {epoch} of {run.path}")
             return False
         return self.should_stop
 
@@ -83,10 +89,16 @@ class EarlyStopping:
         if higher is None:
             higher = higher_is_better_for(self._key.name, definition)
         self._round, best = number, self._best
-        if not math.isnan(point.value) and (
+        self._improved = not math.isnan(point.value) and (
             best is None or (point.value > best.value if higher else point.value < best.value)
-        ):
+        )
+        if self._improved:
             self._best, self._best_round = point, number
 
-    def _warn_of_absence(self, place: str) -> None:
-        log.warning("Early stopping finds no %s in %s, so training goes on.", self._key, place)
+    def _pass_over(self, lacking: str | None = None) -> None:
+        """A round that cannot be judged, since the place named is without the metric."""
+        self._improved = False
+        if lacking:
+            log.warning(
+                "Early stopping finds no %s in %s, so training goes on.", self._key, lacking
+            )

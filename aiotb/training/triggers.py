@@ -1,7 +1,6 @@
 """When something is due. No trigger keeps state, so any number of tags can share one."""
 
 from collections.abc import Callable
-from operator import attrgetter
 from typing import NoReturn
 
 from aiotb.pipeline import inputs
@@ -40,21 +39,31 @@ class Trigger:
 
 
 def every_steps(n: int, *, per_epoch: bool = False) -> Trigger:
-    """At steps n, 2n, 3n and so on. With `per_epoch`, the count starts again in each epoch."""
-    n, done = _positive(n), _counter(per_epoch)
-    return Trigger(lambda at: done(at) % n == 0 and done(at) > 0, by_step=True)
+    """At steps n, 2n, 3n and so on, or at the step that jumps past one.
+
+    With `per_epoch`, the count starts again in each epoch.
+    """
+    n = _positive(n)
+
+    def test(done: int, stride: int) -> bool:
+        return done % n < stride and (done > 0 or n == 1)  # a caller may count from 0
+
+    return _counting(test, per_epoch)
 
 
 def first_steps(n: int, *, per_epoch: bool = False) -> Trigger:
     """At steps 1 to n: of the run or, with `per_epoch`, of each epoch."""
-    n, done = inputs.integer(n, "number of steps", lowest=0), _counter(per_epoch)
-    return Trigger(lambda at: 0 < done(at) <= n, by_step=True)
+    n = inputs.integer(n, "number of steps", lowest=0)
+    return _counting(lambda done, stride: 0 < done <= n and stride > 0, per_epoch)
 
 
 def geometric(*, per_epoch: bool = False) -> Trigger:
     """At steps 1, 3, 7, 15 and so on: of the run or, with `per_epoch`, of each epoch."""
-    done = _counter(per_epoch)
-    return Trigger(lambda at: done(at) > 0 and (done(at) + 1).bit_count() == 1, by_step=True)
+
+    def test(done: int, stride: int) -> bool:
+        return done > 0 and (done + 1).bit_length() > max(1, done + 1 - stride).bit_length()
+
+    return _counting(test, per_epoch)
 
 
 def every_epoch(n: int = 1) -> Trigger:
@@ -67,7 +76,16 @@ def every_seconds(seconds: float) -> Trigger:
     """Once this long has passed since the tag was last due."""
     if not (seconds := inputs.real(seconds, "number of seconds")) > 0:
         raise ValueError(f"the number of seconds must be above 0, not {seconds}")
-    return Trigger(lambda at: at.waited >= seconds)
+
+    def test(at: Position) -> bool:
+        if at.waited is None:
+            raise ValueError(
+                "every_seconds times a tag, so give it to every= or set_trigger; "
+                "to time anything else, read a clock"
+            )
+        return at.waited >= seconds
+
+    return Trigger(test)
 
 
 def max_epoch(n: int) -> Trigger:
@@ -94,32 +112,34 @@ def min_loss(loss: float) -> Trigger:
     return Trigger(lambda at: at.loss < loss)
 
 
-def as_trigger(when: int | Trigger) -> Trigger:
-    """A number stands for `every_steps` of it."""
-    if callable(when) and not isinstance(when, Trigger):
-        raise TypeError(f"{when!r} is no Trigger: call it if it makes one, or wrap it in Trigger")
-    return when if isinstance(when, Trigger) else every_steps(when)
-
-
 class Alarm:
     """One tag's use of a trigger. It remembers when the tag was last due."""
 
     def __init__(self, when: int | Trigger, clock: Callable[[], float]) -> None:
-        self.trigger = as_trigger(when)
+        if callable(when) and not isinstance(when, Trigger):
+            raise TypeError(
+                f"{when!r} is no Trigger: call it if it makes one, or wrap it in Trigger"
+            )
+        self.trigger = when if isinstance(when, Trigger) else every_steps(when)
         self._test, self._clock, self._rang = self.trigger._test, clock, clock()
 
     def rings(self, position: Position) -> bool:
         now = self._clock()
         position.waited = now - self._rang
-        if not self._test(position):
-            return False
-        self._rang = now
-        return True
+        is_due, position.waited = self._test(position), None
+        if is_due:
+            self._rang = now
+        return is_due
 
 
 def _positive(n: int, what: str = "steps") -> int:
     return inputs.integer(n, f"number of {what}", lowest=1)
 
 
-def _counter(per_epoch: bool) -> Callable[[Position], int]:
-    return attrgetter("batch" if per_epoch else "step")
+def _counting(test: Callable[[int, int], bool], per_epoch: bool) -> Trigger:
+    """A test of how many steps are done, and of how far the latest went. None fires before any."""
+    if per_epoch:
+        return Trigger(lambda at: at.batch > 0 and test(at.batch, 1), by_step=True)
+    return Trigger(
+        lambda at: test(at.step, at.stride) and (at.step > 0 or at.batch > 0), by_step=True
+    )

@@ -26,7 +26,8 @@ class Window(Mapping[str, float]):
         self._sums: dict[str, float] = {}
         self._counts: dict[str, int] = {}
         self._clock: Callable[[], float] | None = clock  # None once it is stopped
-        self._began, self._span = clock(), 0.0
+        self._began = clock()
+        self._span: float | None = 0.0  # None for values that came with no time
 
     def __getitem__(self, name: str) -> float:
         return self.total(name) / self._counts[name]
@@ -56,7 +57,8 @@ class Window(Mapping[str, float]):
             raise TypeError(f"a Window merges with a Window, not {type(other).__name__}")
         for name, total in other._sums.items():
             self._add({name: total}, other._counts[name], summed=True)
-        self._span = max(self._span, other.seconds)
+        if other._span is not None:
+            self._span = max(self._span or 0.0, other.seconds)
 
     def total(self, name: str) -> float:
         """The sum of a name over all its items."""
@@ -72,6 +74,8 @@ class Window(Mapping[str, float]):
     @property
     def seconds(self) -> float:
         """How long it has been open."""
+        if self._span is None:
+            raise NotInWindow("these values were not timed: add them to a Window as they come")
         return max(self._span, self._clock() - self._began) if self._clock else self._span
 
     def perplexity(self, name: str) -> float:
@@ -81,6 +85,10 @@ class Window(Mapping[str, float]):
     def throughput(self, name: str) -> float:
         """How many of a name's items were added each second; NaN if no time has passed."""
         return ratio(self.count(name), self.seconds)
+
+    def _move(self, name: str, other: "Window") -> None:
+        if name in self._sums:
+            other._add({name: self._sums.pop(name)}, self._counts.pop(name), summed=True)
 
     def _add(self, numbers: dict[str, float], count: int, summed: bool) -> None:
         if count:
@@ -96,7 +104,7 @@ class Window(Mapping[str, float]):
 def merged(windows: Iterable[Window]) -> Window:
     """A new window of all these, with its clock stopped."""
     whole = Window()
-    whole._clock, whole._began = None, 0.0
+    whole._clock, whole._began, whole._span = None, 0.0, None
     for window in windows:
         whole.merge(window)
     return whole

@@ -83,6 +83,32 @@ def test_a_skipped_report_is_never_paired_with_another_step(tmp_path, console, s
     assert len(console("WARNING")) == 1
 
 
+def test_a_rank_does_not_make_up_alone_for_a_report_that_it_skipped(tmp_path):
+    def work(gather):
+        with aiotb.SyncLogger(tmp_path, rank=gather.rank) as logger:
+            reporter = Reporter(logger, every=2, gather=gather)
+            for step in [1, 3, 4] if gather.rank else [1, 2, 3, 4]:
+                reporter.update({"x": gather.rank}, step=step)
+
+    on_ranks(work, gathers(60, 60))
+    assert curve(tmp_path, "x", "train") == [(2, 0), (4, 0.6)]
+
+
+def test_a_validation_that_was_not_gathered_is_no_improvement():
+    replies = iter([lambda own: [own]] * 2)
+    with (
+        Gather(lambda own: next(replies)(own), rank=0, timeout=60) as gather,
+        aiotb.SyncLogger(MemoryRun()) as logger,
+    ):
+        stop, verdicts = EarlyStopping("loss", patience=1), []
+        reporter = Reporter(logger, stop=stop, gather=gather)
+        for _ in range(2):
+            reporter.update({})
+            reporter.validate({"loss": 1})
+            verdicts.append(stop.improved)
+    assert verdicts == [True, False]
+
+
 def test_a_rank_that_comes_too_late_does_not_act_on_what_the_others_never_saw(tmp_path):
     gave_up = threading.Event()
 

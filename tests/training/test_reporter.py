@@ -1,5 +1,8 @@
 import asyncio
+import dataclasses
+import json
 import math
+import pickle
 import re
 from pathlib import Path
 
@@ -17,6 +20,8 @@ from aiotb.training import (
     every_epoch,
     every_seconds,
     every_steps,
+    first_steps,
+    geometric,
     run_directory,
 )
 from tests.support.fronts import Clock, done, entered
@@ -122,11 +127,12 @@ def test_values_are_derived_from_each_window_that_has_their_inputs(console):
         validation = Window()
         validation.add({"xent": 0}, 7)
         reporter.validate(validation)
+        reporter.validate({"hit": 1}, split="untimed")
     assert curve(run, "ppl", "train") == [(2, math.exp(1.25))]
     assert curve(run, "hit", "train") == [(2, 0.75)]
     assert curve(run, "speed", "train") == [(2, 200)]
     assert curve(run, "ppl", "valid") == [(2, 1)]
-    assert ("speed", "valid") not in aiotb.read(run).keys()
+    assert [split for name, split in aiotb.read(run).keys() if name == "speed"] == ["train"]
     assert re.match(r"\['typo'\] could never be derived", *console("WARNING"))
 
 
@@ -139,6 +145,103 @@ def test_it_resumes_from_a_position_and_takes_the_callers_steps():
     assert curve(run, "loss", "train") == [(9, 1), (20, 2)]
     at = reporter.position
     assert (at.step, at.epoch, at.batch, at.loss, at.score, start.step) == (20, 3, 2, 2, 0.5, 8)
+
+
+@pytest.mark.parametrize(
+    ("every", "steps", "reported"),
+    [
+        (10, range(3, 40, 4), [11, 23, 31]),
+        (2, [1, 1, 2, 2, 3, 3, 4, 4], [2, 4]),
+        (1, [0, 1, 2], [0, 1, 2]),
+        (2, [0, 1, 2], [2]),
+        (first_steps(2), [1, 1, 2, 2, 3], [1, 2]),
+        (geometric(), [2, 4, 6, 8, 8, 10], [2, 4, 8]),
+    ],
+)
+def test_the_callers_steps_may_jump_repeat_or_count_from_zero(every, steps, reported):
+    with aiotb.SyncLogger(run := MemoryRun()) as logger:
+        reporter = Reporter(logger, every=every)
+        for step in steps:
+            reporter.update({"loss": 1}, step=step)
+    assert [step for step, _ in curve(run, "loss", "train")] == reported
+
+
+def test_a_resumed_run_is_the_run_that_was_never_cut_short(tmp_path):
+    def train(path, saved=None, crash_at=None):
+        position, stop, rewind_to = Position(), EarlyStopping("loss", patience=2), None
+        if saved:
+            position, stop = Position(**json.loads(saved[0])), pickle.loads(saved[1])
+            rewind_to = saved[2]
+        with (
+            aiotb.SyncLogger(path, rewind_to=rewind_to) as logger,
+            Reporter(logger, every=4, stop=stop, start=position) as reporter,
+        ):
+            while not reporter.should_stop:
+                for _ in range(6):
+                    reporter.update({"loss": reporter.position.step})
+                    if reporter.position.step == crash_at:
+                        return saved
+                reporter.end_epoch()
+                reporter.validate({"loss": abs(reporter.position.epoch - 2)})
+                position = json.dumps(dataclasses.asdict(reporter.position))
+                saved = position, pickle.dumps(stop), logger.checkpoint()
+        return saved
+
+    whole, cut = tmp_path / "whole", tmp_path / "cut"
+    train(whole)
+    train(cut, train(cut, train(cut, crash_at=19)))  # the last finds that it had stopped
+    for split in "train", "valid":
+        assert curve(cut, "loss", split) == curve(whole, "loss", split)
+        assert aiotb.read(cut).scalars("loss", split).by_epoch().epochs.tolist() == [1, 2, 3, 4]
+
+
+def test_a_validation_before_training_is_no_part_of_the_first_epoch():
+    with aiotb.SyncLogger(run := MemoryRun()) as logger, Reporter(logger) as reporter:
+        reporter.validate({"loss": 9})
+        reporter.update({"loss": 1})
+        reporter.validate({"loss": 1})
+    means = aiotb.read(run).scalars("loss", "valid").by_epoch()
+    assert (means.epochs.tolist(), means.values.tolist()) == ([0, 1], [9, 1])
+
+
+@pytest.mark.parametrize(("values", "count"), [({"loss": math.nan}, 1), ({"loss": 0}, 0), ({}, 1)])
+def test_a_validation_with_no_result_is_no_improvement(values, count):
+    with aiotb.SyncLogger(MemoryRun()) as logger:
+        reporter = Reporter(logger, stop=(stop := EarlyStopping("loss", patience=5)))
+        reporter.validate({"loss": 1}, at=Position(1))
+        assert stop.improved
+        reporter.validate(values, count, at=Position(2))
+        assert (stop.improved, stop.best.step) == (False, 1)
+
+
+@pytest.mark.parametrize(("split", "validations"), [("train", 0), ("val", 1), ("val", 3)])
+def test_stopping_on_a_split_that_is_never_validated_says_so_once(console, split, validations):
+    stop = EarlyStopping("loss", split, patience=1)
+    with aiotb.SyncLogger(MemoryRun()) as logger, Reporter(logger, stop=stop) as reporter:
+        reporter.update({"loss": 1})
+        for step in range(validations):
+            reporter.validate({"loss": 1}, at=Position(step))
+        assert len(console("WARNING")) == (validations > 1)
+    (warning,) = console("WARNING")
+    assert f"waits for 'loss' (split '{split}')" in warning
+
+
+def test_a_trigger_set_within_a_window_takes_over_its_values():
+    with aiotb.SyncLogger(run := MemoryRun()) as logger, Reporter(logger) as reporter:
+        reporter.update({"loss": 1, "norm": lambda: 7})
+        for name in "loss", "norm":
+            reporter.set_trigger(name, 2)
+        reporter.update({"loss": 3})
+        reporter.update({})
+    assert curve(run, "loss", "train") == [(2, 2)]
+    assert curve(run, "norm", "train") == [(2, 7)]
+
+
+def test_a_clock_trigger_refuses_a_position_that_times_nothing():
+    with aiotb.SyncLogger(MemoryRun()) as logger:
+        (reporter := Reporter(logger)).update({"loss": 1})
+        with pytest.raises(ValueError, match="read a clock"):
+            every_seconds(3600)(reporter.position)
 
 
 async def test_input_is_taken_at_the_call_and_a_late_validation_keeps_its_place(tmp_path):
@@ -198,6 +301,59 @@ async def test_quiet_updates_let_other_tasks_run():
         assert logger.stats().accepted == 0
 
 
+async def test_cancellations_that_arrive_while_leaving_wait_for_the_last_report(tmp_path):
+    values = {f"value{index}": index for index in range(20)}
+
+    async def train():
+        async with reporter:
+            await reporter.update(values)
+            asyncio.current_task().cancel()
+
+    async with aiotb.Logger(tmp_path, capacity=1, layout="run") as logger:
+        reporter, task = Reporter(logger), asyncio.create_task(train())
+        while not (task.done() or logger.stats().accepted):
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+        assert task.cancelled()
+    assert shown(tmp_path) == {(".", f"train/{name}"): [(1, x)] for name, x in values.items()}
+
+
+@on_every_loop
+async def test_a_generator_that_is_closed_reports_its_last_window(tmp_path):
+    async def steps():
+        async with aiotb.Logger(tmp_path) as logger, Reporter(logger) as reporter:
+            await reporter.update({"loss": 1})
+            yield
+
+    await anext(training := steps())
+    await training.aclose()
+    assert curve(tmp_path, "loss", "train") == [(1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("faulty", "derive", "kind"),
+    [
+        ({"norm": lambda: 1 / 0}, {}, ZeroDivisionError),
+        ({"norm": lambda: None}, {}, TypeError),
+        ({"x" * 5000: 1}, {}, ValueError),
+        ({"hits": 0}, {"precision": lambda window: 1 / window["hits"]}, ZeroDivisionError),
+    ],
+)
+async def test_one_failing_value_costs_no_other(opener, tmp_path, faulty, derive, kind):
+    values = faulty | {"loss": 1, "lr": lambda: 2}
+    async with entered(opener(tmp_path)) as logger:
+        reporter = Reporter(logger, every=first_steps(1), derive=derive)
+        with pytest.raises(kind):
+            await done(reporter.update(values))
+        await done(reporter.update(values))
+        with pytest.raises(kind):
+            async with entered(reporter):
+                pass
+    assert curve(tmp_path, "loss", "train") == [(1, 1), (2, 1)]
+    assert curve(tmp_path, "lr", "train") == [(1, 2), (2, 2)]
+
+
 def test_a_failing_last_report_does_not_hide_the_callers_exception():
     logger = aiotb.SyncLogger(MemoryRun())
     reporter = Reporter(logger)
@@ -218,6 +374,12 @@ async def test_mistakes_are_named_and_count_no_step():
             pass
         with pytest.raises(TypeError, match="call it if it makes one"):
             Reporter(logger, every=every_epoch)
+        with pytest.raises(TypeError, match="at must be a Position"):
+            reporter.validate({"loss": 1}, at=0)
+        with pytest.raises(TypeError, match="start must be a Position"):
+            Reporter(logger, start={"step": 5})
+        with pytest.raises(TypeError, match="True or False, not 'min'"):
+            EarlyStopping("loss", patience=1, higher_is_better="min")
         with pytest.raises(TypeError, match="a Logger or a SyncLogger"):
             Reporter("runs/one")
 
