@@ -82,6 +82,24 @@ def test_validation_merges_workers_and_sets_the_score(tmp_path):
     }
 
 
+def test_a_bias_is_the_bias_wherever_its_module_lists_it(tmp_path):
+    class Parameter(list):
+        grad, numel = None, list.__len__
+
+    class Pruned:
+        def named_modules(self):
+            return [("Linear", self)]
+
+        def named_parameters(self, recurse):
+            return [("bias", Parameter([0] * 3)), ("weight_orig", Parameter([0] * 6))]
+
+    with TrainSummary(aiotb.SyncLogger, tmp_path, "app") as train:
+        train.set_trigger("Parameters", 1).update(1, 8, parameters=Pruned)
+    stored = [value for event in events(*event_files(tmp_path)) for value in event.summary.value]
+    sizes = {value.tag: value.histo.num for value in stored if value.histo.num}
+    assert sizes == {"Linear/weight": 6, "Linear/bias": 3}
+
+
 def test_an_apps_name_cannot_leave_the_log_directory(tmp_path):
     with TrainSummary(aiotb.SyncLogger, tmp_path / "logs", "../app") as train:
         train.add_scalar("x", 1, 1)

@@ -93,7 +93,36 @@ def test_files_and_memory_answer_alike(tmp_path, in_memory):
         assert metrics.epoch_mean("Loss", 2, "train") is None
         assert metrics.epochs() == 3
         assert [*map(metrics.split_exists, ("train", "valid", "test"))] == [True, True, False]
-        assert metrics.logger.read().texts("Status", "train")[0].value == "warming up"
+        assert ("Status", "train") not in metrics.logger.read().keys()
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+async def test_texts_are_lines_of_their_metrics_files(opener, tmp_path, rank):
+    many = [f"batch {number}" for number in range(1001)]
+    folder = tmp_path / ("rank-2" if rank else "") / "train"
+    async with entered(MetricLogger(opener, tmp_path, rank=rank)) as metrics:
+        metrics.register(0, "GPU state")
+        for text in many:
+            await done(metrics.log({0: text}, 1, "train"))
+        await done(metrics.log({0: "too\nhot"}, 2, "train"))
+        assert (folder / "epoch-1/GPU_state.log").read_text().splitlines() == many
+        assert await done(metrics.epochs()) == 2
+        await done(metrics.log({0: "70 °C"}, 2, "train"))
+    assert (folder / "epoch-2/GPU_state.log").read_bytes().decode() == "too\\nhot\n70 °C\n"
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+async def test_a_final_value_replaces_the_mean_while_it_is_last(opener, tmp_path, in_memory):
+    async with entered(MetricLogger(opener, MemoryRun() if in_memory else tmp_path)) as metrics:
+        metrics.register(0, "AUROC")
+        for epoch, entries in enumerate([[(0.5, 2), (0.85, "final")], [(1, "final"), 0]], 1):
+            for entry in entries:
+                await done(metrics.log({0: entry}, epoch, "valid"))
+        means = [await done(metrics.epoch_mean("AUROC", epoch, "valid")) for epoch in (1, 2)]
+    assert means == [0.85, 0.5]
+    if not in_memory:
+        files = [(tmp_path / f"valid/epoch-{epoch}/AUROC.log").read_text() for epoch in (1, 2)]
+        assert files == ["0.5,2\n0.85,final\n", "1,final\n0\n"]
 
 
 def test_bad_entries_are_named_and_log_nothing_of_their_update(tmp_path):

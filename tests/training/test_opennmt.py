@@ -1,4 +1,6 @@
 import math
+import re
+import time
 from pathlib import Path
 
 import pytest
@@ -60,6 +62,33 @@ def test_an_empty_window_logs_nothing_and_the_last_partial_one_is_reported(tmp_p
     assert line.endswith("sec; bleu: 1.24")
 
 
+def test_sentences_add_their_number_and_the_mean_batch_sizes_to_the_line(console):
+    with ReportManager(aiotb.SyncLogger, None, start_time=0) as manager:
+        stats = Statistics()
+        for words, sentences in (100, 4), (300, 10):
+            stats.update(Statistics(1, words, 0, 2 * words, sentences=sentences), source_words=True)
+        manager.report_training(50, 1e5, 1, None, stats)
+    (line,) = console()
+    assert line.startswith("Step 50/100000; ")
+    assert "lr: 1.00000; sents:      14; bsz:  400/ 200/ 7; " in line
+
+
+def test_the_start_time_is_in_unix_time(console):
+    with ReportManager(aiotb.SyncLogger, None, start_time=time.time() - 1.5e6) as manager:
+        manager.report_training(50, 0, 1, None, Statistics(1, 1))
+    assert re.search(r"; 1\d{6} sec;", *console())
+
+
+def test_the_last_window_ends_at_its_step_and_not_at_closing(tmp_path):
+    clock = Clock()
+    with ReportManager(aiotb.SyncLogger, tmp_path, start_time=0, clock=clock) as manager:
+        stats = Statistics(1, 100, clock=clock)
+        clock.now = 2
+        manager.report_training(1, 0, 1, None, stats)
+        clock.now = 1000
+    assert curve(manager.logger.path, "tgtper", "progress") == [(1, 50)]
+
+
 def test_statistics_merge_and_share_nothing():
     stats, batch = Statistics(extras={"old": 1}), Statistics(1e6, 2, 1, 5, {"new": 2})
     assert math.isnan(stats.xent)
@@ -86,4 +115,5 @@ def test_a_resumed_run_keeps_its_directory_only_in_the_same_log_dir(tmp_path):
 
     first = directory("a")
     assert directory("a", first) == first < directory("a")
+    assert directory("a", f"{first}/") == directory("a", Path(first)) == first
     assert Path(directory("b", first)).parent == tmp_path / "b"

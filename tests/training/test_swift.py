@@ -60,6 +60,12 @@ def test_other_statistics_cover_all_predictions_so_far(tmp_path):
         assert curve(run, f"epoch_{name}", f"{name}/train") == [(0, value)]
 
 
+def test_counts_that_give_no_mcc_are_logged_as_they_are(tmp_path):
+    with StatisticsLogger(aiotb.SyncLogger, tmp_path) as log:
+        log("batch_end", epoch=0, batch=0, batches=1, statistics={"fp": 3})
+    assert curve(log.logger.path, "epoch_fp", "fp/train") == [(0, 3)]
+
+
 def test_a_preset_wants_the_class_of_a_logger():
     with pytest.raises(TypeError, match=r"pass the class aiotb\.Logger"):
         StatisticsLogger("runs")

@@ -141,7 +141,9 @@ def _by_part(model: Any) -> Any:
         return model
     arrays = {}
     for name, module in model.named_modules():
-        tensors = list(module.parameters(recurse=False))
+        # Pruning and spectral norm leave the bias first.
+        own = sorted(module.named_parameters(recurse=False), key=lambda pair: pair[0] == "bias")
+        tensors = [tensor for _, tensor in own]
         names = [("weight", "gradWeight"), ("bias", "gradBias")]
         if len(tensors) > len(names):
             names = [(f"weight{i}", f"gradient{i}") for i in range(len(tensors))]

@@ -1,7 +1,7 @@
 """CNTK's `ProgressWriter`, and the bare handle of its TensorBoard writer."""
 
 from collections.abc import Mapping
-from time import monotonic
+from time import monotonic, time
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -47,11 +47,12 @@ class Handle(Preset[Done]):
         return self._outbox.send()
 
     def _post(self, values: Mapping[str, Any], step: int) -> None:
+        step, wall_time = inputs.integer(step), time()
         if values and self._graph:
             self._outbox.post(self.logger.graph, *self._graph)
             self._outbox.post(self.logger.flush)
             self._graph = None
-        self._outbox.post(self.logger.scalars, values, inputs.integer(step))
+        self._outbox.post(self.logger.scalars, values, step, wall_time=wall_time)
 
 
 class Totals(NamedTuple):

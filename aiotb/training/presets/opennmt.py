@@ -12,7 +12,7 @@ from aiotb.format.escapes import printable
 from aiotb.pipeline import inputs
 from aiotb.storage.memory import MemoryRun
 from aiotb.training.console import log
-from aiotb.training.directories import below, run_directory
+from aiotb.training.directories import run_directory
 from aiotb.training.gather import Gather
 from aiotb.training.presets.preset import Opener, Preset
 from aiotb.training.windows import Window, count_of, numbers_of, perplexity_of, ratio
@@ -21,7 +21,10 @@ __all__ = ["ReportManager", "Statistics"]
 
 
 class Statistics:
-    """Sums over the target words of some batches. With no words, the means are NaN."""
+    """Sums over the target words of some batches. With no words, the means are NaN.
+
+    If each batch gives its `sentences`, the console line has their number and the mean batch sizes.
+    """
 
     def __init__(
         self,
@@ -31,10 +34,13 @@ class Statistics:
         source_words: int = 0,
         extras: Mapping[str, Any] | None = None,
         *,
+        sentences: int = 0,
         clock: Callable[[], float] = monotonic,
     ) -> None:
         self.loss = inputs.real(loss, "loss")
         self.words, self.correct, self.source_words = map(count_of, (words, correct, source_words))
+        self.sentences = count_of(sentences)
+        self.batches = min(self.sentences, 1)
         self.extras = numbers_of(extras or {})
         self._clock, self._began = clock, clock()
 
@@ -43,6 +49,8 @@ class Statistics:
         self.loss += other.loss
         self.words += other.words
         self.correct += other.correct
+        self.sentences += other.sentences
+        self.batches += other.batches
         self.source_words += other.source_words if source_words else 0
         self.extras = dict(other.extras)
 
@@ -77,7 +85,8 @@ class ReportManager(Preset[Done]):
     """Prints progress, and writes `progress/`, `train/` and `valid/` to `<log_dir>/<stamp>`.
 
     Only rank 0 does either, and with no `log_dir` nothing is written. `resume` is an earlier
-    `logger.path`, reused if it is in the same `log_dir`. Closing reports the last partial window.
+    `logger.path`, reused if it is in the same `log_dir`. `start_time` is in Unix time. Closing
+    reports the last partial window.
     """
 
     def __init__(
@@ -87,13 +96,15 @@ class ReportManager(Preset[Done]):
         *,
         report_every: int = 50,
         start_time: float | None = None,
-        resume: str | None = None,
+        resume: str | os.PathLike[str] | None = None,
         gather: Gather | None = None,
         clock: Callable[[], float] = monotonic,
         **options: Any,
     ) -> None:
         self._every = inputs.integer(report_every, "report_every", lowest=1)
-        self._start_time = start_time if start_time is not None and start_time >= 0 else None
+        self._start_time: float | None = None  # on `clock`
+        if start_time is not None and start_time >= 0:
+            self._start_time = clock() - (time() - start_time)
         self._clock, self._writes = clock, log_dir is not None
         self._unreported: tuple[int, int, float, int | None, Statistics] | None = None
         if isinstance(gather, Gather):
@@ -110,11 +121,12 @@ class ReportManager(Preset[Done]):
     ) -> Any:
         """If `report_every` divides the step, report and give new `Statistics`; else give `stats`.
 
-        Cancelled, the report is made with the next call.
+        Cancelled at such a step, it reports with the next call, so go on with new `Statistics`.
         """
         if self._start_time is None:
             raise ValueError("call start(), or pass start_time=, before report_training")
-        self._unreported = inputs.integer(step), num_steps, inputs.real(lr, "lr"), patience, stats
+        step, num_steps = inputs.integer(step), inputs.integer(num_steps, "number of steps")
+        self._unreported = step, num_steps, inputs.real(lr, "lr"), patience, stats._stopped()
         if step % self._every:
             return self._outbox.send_and_return(stats)
         self._post_remainder()
@@ -140,7 +152,7 @@ class ReportManager(Preset[Done]):
         seconds, total = stats.elapsed + 1e-5, f"/{num_steps:5d}" if num_steps > 0 else ""
         line = (
             f"Step {step:2d}{total}; acc: {stats.accuracy:6.2f}; ppl: {stats.ppl:5.2f}; "
-            f"xent: {stats.xent:4.2f}; lr: {lr:7.5f}; "
+            f"xent: {stats.xent:4.2f}; lr: {lr:7.5f}; {_sizes(stats)}"
             f"{stats.source_words / seconds:3.0f}/{stats.words / seconds:3.0f} tok/s; "
             f"{self._clock() - (self._start_time or 0):6.0f} sec;"
         )
@@ -166,8 +178,7 @@ class ReportManager(Preset[Done]):
     def _post_remainder(self) -> None:
         if self._unreported is None:
             return
-        (step, num_steps, lr, patience, stats), self._unreported = self._unreported, None
-        own = stats._stopped()
+        (step, num_steps, lr, patience, own), self._unreported = self._unreported, None
 
         def report(ranks: Sequence[Statistics], _: bool) -> None:
             if self._rank == 0 and (whole := _summed(own, ranks)).words:
@@ -190,6 +201,15 @@ class ReportManager(Preset[Done]):
             self._outbox.post(self.logger.scalars, values, step, split=prefix, wall_time=time())
 
 
+def _sizes(stats: Statistics) -> str:
+    if not (batches := stats.batches):
+        return ""
+    return (
+        f"sents: {stats.sentences:7d}; bsz: {stats.source_words / batches:4.0f}/"
+        f"{stats.words / batches:4.0f}/{stats.sentences / batches:2.0f}; "
+    )
+
+
 def _summed(own: Statistics, ranks: Sequence[Statistics]) -> Statistics:
     """Over this rank's time, with each extra weighted by words."""
     if len(ranks) == 1:
@@ -202,9 +222,7 @@ def _summed(own: Statistics, ranks: Sequence[Statistics]) -> Statistics:
     return whole
 
 
-def _directory(log_dir: str | os.PathLike[str], resume: str | None) -> str:
-    if resume and os.path.abspath(below(log_dir, os.path.basename(resume))) == os.path.abspath(
-        resume
-    ):
-        return resume
+def _directory(log_dir: str | os.PathLike[str], resume: str | os.PathLike[str] | None) -> str:
+    if resume and os.path.dirname(os.path.abspath(resume)) == os.path.abspath(log_dir):
+        return os.fspath(resume)
     return run_directory(log_dir)

@@ -81,10 +81,11 @@ class StatisticsLogger(Preset[Done]):
         self._post("epoch", phase, window, epoch)
 
     def _post(self, axis: str, phase: str, window: Window, step: int) -> None:
-        values = {name: mean for name, mean in window.items() if name not in _CONFUSION}
+        values = dict(window)
         if self._perplexity and "loss" in window:
             values["perplexity"] = window.perplexity("loss")
         if all(name in window for name in _CONFUSION):
+            values = {name: mean for name, mean in values.items() if name not in _CONFUSION}
             tp, tn, fp, fn = map(window.total, _CONFUSION)
             spread = math.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
             values["mcc"] = (tp * tn - fp * fn) / spread if spread else 0.0
