@@ -19,6 +19,7 @@ from aiotb.storage import is_url, urls
 __all__ = ["main"]
 
 _FAILED = 2  # 1 is for faults found in the data: damage, or bad lines
+_INTERRUPTED, _UNREAD = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 _app = typer.Typer(
     help="Look at, convert and write TensorBoard runs. Wherever a path goes, so does a URL.",
@@ -35,8 +36,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     command = typer.main.get_command(_app)
     try:
-        with terminal.attached():
-            return command.main(arguments or ["--help"], "aiotb", standalone_mode=False) or 0
+        # Not `command.main`, which answers a closed pipe with the status of damage.
+        with terminal.attached(), command.make_context("aiotb", [*arguments] or ["-h"]) as context:
+            return command.invoke(context) or 0
+    except typer.Exit as end:
+        return end.exit_code
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        return _UNREAD
     except Exception as error:
         message = "; ".join([_explained(error), *getattr(error, "__notes__", ())])
         for url in filter(is_url, arguments):

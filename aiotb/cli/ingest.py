@@ -19,7 +19,7 @@ from aiotb.sync import SyncLogger
 def ingest(
     run: Annotated[str, typer.Argument(metavar="RUN", help="The run to write, or to resume.")],
     file: Annotated[
-        str, typer.Argument(metavar="[FILE]", help="What to read; - is standard input.")
+        str, typer.Argument(metavar="FILE", help="What to read; - is standard input.")
     ] = "-",
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="For lines that have no split.")

@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Any, BinaryIO
 
 _GRACE = 1.0  # seconds
+_PIPE_SIZE = 1 << 16  # bytes
 # A signal may land on any thread, and its handler runs only once the main thread wakes.
 _LONGEST_WAIT = 0.2
 
@@ -19,14 +20,21 @@ class _Pipe(io.RawIOBase):
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self.deadline = math.inf
+        self._overdue = 0  # bytes read after the deadline
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        while monotonic() < self.deadline:
-            if select.select([self._descriptor], [], [], _LONGEST_WAIT)[0]:
-                return os.readv(self._descriptor, [buffer])
+        """What the pipe holds at the deadline is still read, however slow the logging was."""
+        while self._overdue < _PIPE_SIZE:
+            is_overdue = monotonic() >= self.deadline
+            if select.select([self._descriptor], [], [], 0 if is_overdue else _LONGEST_WAIT)[0]:
+                size = os.readv(self._descriptor, [buffer])
+                self._overdue += size * is_overdue
+                return size
+            if is_overdue:
+                break
         raise KeyboardInterrupt
 
 

@@ -14,7 +14,7 @@ from aiotb.storage.naming import Layout
 
 def rewrite(
     sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="Runs or files. Several are merged.")
+        list[str], typer.Argument(metavar="SOURCE", help="Runs or files. Several are merged.")
     ],
     destination: Annotated[
         str, typer.Argument(metavar="DESTINATION", help="A folder that is new or empty.")

@@ -13,7 +13,7 @@ from aiotb.history.run import Run
 from aiotb.history.series import Series
 
 Paths = Annotated[
-    list[str], typer.Argument(metavar="PATH...", help="Runs, folders of runs, or globs.")
+    list[str], typer.Argument(metavar="PATH", help="Runs, folders of runs, or globs.")
 ]
 Patterns = Annotated[
     list[str] | None,

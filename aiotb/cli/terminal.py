@@ -22,16 +22,20 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, the status of damage
+
+
 def console() -> Console:
-    return Console(markup=False, emoji=False, highlight=False)
+    return _Console(markup=False, emoji=False, highlight=False)
 
 
 def say(message: str) -> None:
     """One line on standard error. The work goes on if nobody is listening there."""
-    try:
-        print(f"aiotb: {printable(message)}", file=sys.stderr, flush=True)
-    except BrokenPipeError:
-        _mute(sys.stderr)
+    with contextlib.suppress(OSError):
+        sys.stderr.write(f"aiotb: {printable(message)}\n")  # in one piece: other threads speak too
+    _settle(sys.stderr)
 
 
 @contextlib.contextmanager
@@ -50,6 +54,7 @@ def progress(items: Iterable[T], doing: str) -> Iterator[Iterable[T]]:
 def attached() -> Iterator[None]:
     """Inside, each distinct warning is one line, whether from `warnings` or from the log."""
     handler, log = _Warnings(), logging.getLogger("aiotb")
+    sys.stdout, sys.stderr = (stream or _nowhere() for stream in (sys.stdout, sys.stderr))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal can draw a sparkline
     log.addHandler(handler)
@@ -60,6 +65,7 @@ def attached() -> Iterator[None]:
             yield
     finally:
         log.removeHandler(handler)
+        _settle(sys.stdout)
 
 
 class _Warnings(logging.Handler):
@@ -76,7 +82,14 @@ class _Warnings(logging.Handler):
             say(f"warning: {message}")
 
 
-def _mute(stream: TextIO) -> None:
-    """Or Python would fail again, as it flushes the stream at exit."""
-    with open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), stream.fileno())
+def _settle(stream: TextIO) -> None:
+    """Give up on a stream that cannot be written, or Python would fail on it again at exit."""
+    try:
+        stream.flush()
+    except OSError:
+        with _nowhere() as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def _nowhere() -> TextIO:
+    return open(os.devnull, "w", encoding="utf-8")

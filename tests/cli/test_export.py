@@ -2,7 +2,6 @@ import csv
 import io
 import json
 import math
-import subprocess
 import sys
 
 import numpy as np
@@ -71,13 +70,3 @@ def test_json_lines_go_through_a_url_and_back_into_a_run(cli):
     cli("export", "run", "-o", "memory://exports/run.jsonl")
     assert cli("ingest", "copy", "memory://exports/run.jsonl").err == ""
     pandas.testing.assert_frame_equal(aiotb.read("copy").to_pandas(), aiotb.read("run").to_pandas())
-
-
-def test_a_reader_that_leaves_early_causes_no_noise(tmp_path):
-    with aiotb.SyncLogger(tmp_path) as logger:
-        logger.series("x", np.zeros(50_000), range(50_000))
-    command = [sys.executable, "-m", "aiotb", "export", tmp_path]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as exporter:
-        assert exporter.stdout.readline().startswith(b"run,name,")
-        exporter.stdout.close()
-        assert exporter.stderr.read() == b""

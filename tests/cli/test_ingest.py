@@ -12,6 +12,7 @@ from subprocess import PIPE
 import pytest
 
 import aiotb
+from aiotb.cli import pipes
 from aiotb.cli.json_lines import LONGEST_LINE
 from tests.support.board import eventually
 from tests.support.runs import curve
@@ -181,6 +182,19 @@ def test_ctrl_c_keeps_what_is_in_the_pipe_and_ends_though_it_stays_open(tmp_path
         process.send_signal(signal.SIGCONT)
         assert (process.stderr.read(), process.wait()) == (b"", 130)
     assert logged(tmp_path, "é") == 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_ctrl_c_keeps_what_is_in_the_pipe_though_the_grace_is_over(monkeypatch):
+    monkeypatch.setattr(pipes, "_GRACE", 0)
+    reading, writing = os.pipe()
+    os.write(writing, GOOD.encode())
+    with open(reading, "rb") as source, open(writing, "wb"):
+        kept = []
+        with contextlib.suppress(KeyboardInterrupt), pipes.patient(source) as patient:
+            signal.raise_signal(signal.SIGINT)
+            kept.extend(patient)
+    assert b"".join(kept) == GOOD.encode()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="aims a signal at one thread")

@@ -125,11 +125,11 @@ def test_watch_fits_the_screen_and_shows_the_spike_and_the_age(cli):
     with aiotb.SyncLogger("run") as logger:
         values = np.where(np.arange(15_000) == 7777, 123, 0)
         for name in "abcde":
-            logger.series(name, values, range(15_000), wall_time=time.time() - 130)
+            logger.series(name, values, range(15_000), wall_time=time.time() - 7300)
     out = cli("watch", "run").out
     assert len(out.splitlines()) < 24
     assert max(map(len, out.splitlines())) <= 80
-    assert out.count("123┤") == out.count("0 at 14999, 2m ago") == 4
+    assert out.count("123┤") == out.count("0 at 14999, 2h ago") == 4
     assert "No room for 1 more name" in out
 
 
