@@ -96,6 +96,14 @@ def test_files_and_memory_answer_alike(tmp_path, in_memory):
         assert ("Status", "train") not in metrics.logger.read().keys()
 
 
+def test_the_learner_summary_leaves_out_a_metric_of_texts(tmp_path):
+    with MetricLogger(aiotb.SyncLogger, tmp_path) as metrics:
+        metrics.register(0, "Top 1")
+        metrics.register(1, "Status")
+        metrics.log({0: 1, 1: "hot"}, 1, "train")
+    assert list(learner_summary(tmp_path, ["Status", "Top 1"]).means) == [("Top 1", "train")]
+
+
 @pytest.mark.parametrize("rank", [0, 2])
 async def test_texts_are_lines_of_their_metrics_files(opener, tmp_path, rank):
     many = [f"batch {number}" for number in range(1001)]

@@ -15,6 +15,7 @@ from aiotb.format.escapes import printable
 from aiotb.format.points import Key
 from aiotb.history.run import read
 from aiotb.history.series import Series
+from aiotb.history.text_logs import spelled
 from aiotb.pipeline import inputs
 from aiotb.pipeline.rows import instruction, naming_the_key
 from aiotb.storage import Location, naming
@@ -225,6 +226,9 @@ def learner_summary(
     run = read(path)
     if not _splits_of(run) & {"train", "valid"}:
         raise FileNotFoundError(f"{run.path} has neither a train nor a valid directory")
+    if not isinstance(names, str | None):  # a metric of texts has no mean, which is no damage
+        numeric = {spelled(key).name for key in run.keys()}
+        names = [name for name in names if spelled(Key(name)).name in numeric]
     means = summarize(run, names).means
     fitted = {key: series for key, series in means.items() if key.split in ("train", "valid")}
     return Summary(fitted, _highest_epoch(run), model)
