@@ -17,7 +17,6 @@ from lightning.fabric.utilities.cloud_io import get_filesystem
 from lightning.fabric.utilities.logger import _convert_params, _flatten_dict
 from lightning.fabric.utilities.rank_zero import rank_zero_only
 from lightning.pytorch.loggers import tensorboard as stock_trainer
-from torch import Tensor
 
 from aiotb.integrations.adapting import log_trial
 from aiotb.integrations.summary_writer import SummaryWriter
@@ -72,10 +71,7 @@ class FabricTensorBoardLogger(stock_fabric.TensorBoardLogger):
         named = metrics if isinstance(metrics, dict) else {"hp_metric": metrics}
         if not named:
             return
-        cells = {
-            name: str(value) if isinstance(value, Tensor) and value.numel() != 1 else value
-            for name, value in self._sanitize_params(_flatten_dict(_convert_params(params))).items()
-        }
+        cells = self._sanitize_params(_flatten_dict(_convert_params(params)))
         self.log_metrics(named, step)
         log_trial(self.experiment, cells, named, step)
 

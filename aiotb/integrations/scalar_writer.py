@@ -5,11 +5,13 @@ import os
 import socket
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import partial
 from time import time
 from types import TracebackType
 from typing import Any, Self
 
 from aiotb.format.draft import Draft
+from aiotb.format.media.scalars import labelled_scalar
 from aiotb.pipeline import inputs
 from aiotb.pipeline.options import Options
 from aiotb.pipeline.rows import Row
@@ -32,14 +34,16 @@ class ScalarWriter:
         *,
         flush_on_sigterm: bool = False,
         logdir: str | os.PathLike[str] | None = None,
+        write_to_disk: bool = True,
     ) -> None:
         """Open `log_dir`, by default `runs/<date>_<host><comment>`.
 
         `purge_step` hides what the directory holds from that step on. `max_queue` is ignored,
-        and `flush_secs` can only shorten the interval. `logdir` is tensorboardX's spelling.
+        and `flush_secs` can only shorten the interval. `logdir` and `write_to_disk` are
+        tensorboardX's: without the latter, calls are checked and nothing is stored.
         """
         dated = f"{datetime.now():%b%d_%H-%M-%S}_{socket.gethostname()}{comment}"
-        self.log_dir = log_dir or logdir or os.path.join("runs", dated)
+        self.log_dir = self.logdir = log_dir or logdir or os.path.join("runs", dated)
         self.purge_step, self.max_queue, self.flush_secs = purge_step, max_queue, flush_secs
         self.filename_suffix = filename_suffix
         if "/" in filename_suffix or os.sep in filename_suffix or "\0" in filename_suffix:
@@ -50,6 +54,7 @@ class ScalarWriter:
             layout="split",
             flush_interval=min(flush_secs, store_at(self.log_dir).flush_interval),
             flush_on_sigterm=flush_on_sigterm,
+            silent=not write_to_disk,
             verbatim=True,
             filename_suffix=filename_suffix,
             purge_step=None if purge_step is None else inputs.integer(purge_step, "purge_step"),
@@ -72,8 +77,6 @@ class ScalarWriter:
         """The directory, as it was given."""
         return self.log_dir
 
-    logdir = property(get_logdir)  # tensorboardX's spelling
-
     def add_scalar(
         self,
         tag: str,
@@ -82,13 +85,24 @@ class ScalarWriter:
         walltime: float | None = None,
         new_style: bool = False,
         double_precision: bool = False,
+        display_name: str | None = None,  # as keyword-only, these two would slow every call
+        summary_description: str | None = None,
     ) -> None:
-        """Log one number. It is always stored exactly, in a form that both loaders show."""
-        session = self._session
-        if not (
+        """Log one number. It is always stored exactly, in a form that both loaders show.
+
+        The last two parameters are tensorboardX's, and label the chart.
+        """
+        if (
             walltime is None
-            and session.offer_scalar(tag, scalar_value, global_step, None, 1, time())
+            and display_name is None
+            and summary_description is None
+            and self._session.offer_scalar(tag, scalar_value, global_step, None, 1, time())
         ):
+            return
+        if display_name or summary_description:
+            take = partial(_labelled, scalar_value, display_name, summary_description)
+            self._record(tag, take, global_step, walltime)
+        else:
             self._put(self._scalar_row(tag, scalar_value, global_step, walltime))
 
     def add_scalars(
@@ -134,6 +148,10 @@ class ScalarWriter:
     def _put(self, row: Row) -> None:
         if not self._session.offer(row):
             block(self._session.put([row]))
+
+
+def _labelled(value: Any, display_name: str | None, description: str | None) -> Draft:
+    return labelled_scalar(inputs.real(value), display_name or "", description or "")
 
 
 def torch_step(step: Any) -> Any:

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 from aiotb.format import media
@@ -112,7 +113,12 @@ class SummaryWriter(ScalarWriter):
         walltime: float | None = None,
         dataformats: str = "NCHW",
     ) -> None:
-        """Logs a batch of pictures as one grid, eight to a row."""
+        """Logs a batch of pictures as one grid, eight to a row.
+
+        As in tensorboardX, `dataformats` may instead describe each picture of a list.
+        """
+        if isinstance(img_tensor, list) and "N" not in dataformats.upper():
+            dataformats = "N" + dataformats
         take = partial(media.image, img_tensor, dataformats=dataformats)
         self._record(tag, take, global_step, walltime)
 
@@ -238,8 +244,11 @@ class SummaryWriter(ScalarWriter):
     ) -> None:
         """Gives the projector the rows of `mat`, each with an optional label and thumbnail."""
         with naming_the_key(tag):
-            step = f"{inputs.integer(torch_step(global_step)):05}"
-            folder = naming.sub_run(f"{step}/{tag.translate(_ESCAPED_SEPARATORS)}")
+            if not isinstance(global_step, str | float):  # it only labels the embedding
+                global_step = inputs.integer(torch_step(global_step))
+            step = str(global_step).zfill(5)
+            parts = (part.translate(_ESCAPED_SEPARATORS) for part in (step, tag))
+            folder = naming.sub_run("/".join(parts))
             files = embedding(f"{tag}:{step}", folder, mat, metadata, metadata_header, label_img)
         self._put(Row.joined([instruction(file) for file in files]))
 
@@ -284,19 +293,32 @@ class SummaryWriter(ScalarWriter):
         hparam_dict: Mapping[str, Any],
         metric_dict: Mapping[str, Any],
         hparam_domain_discrete: Mapping[str, Sequence[Any]] | None = None,
-        run_name: str | None = None,
+        run_name: str | os.PathLike[str] | None = None,
         global_step: Any = None,
         *,
         name: str | None = None,
     ) -> None:
-        """Logs one trial to a sub-run called `run_name` (or `name`), by default the time."""
+        """Logs one trial to a sub-run called `run_name` (or `name`), by default the time.
+
+        A name that leads to the log directory itself, such as ".", makes no sub-run.
+        """
         domains = hparam_domain_discrete or {}
         if not all(isinstance(each, Mapping) for each in (hparam_dict, metric_dict, domains)):
             raise TypeError("hparam_dict, metric_dict and hparam_domain_discrete must be mappings")
-        sub_run, step = run_name or name or str(time.time()), torch_step(global_step)
+        sub_run = self._sub_run(run_name or name or str(time.time()))
+        step = torch_step(global_step)
         rows = [
-            self._session.rows.untagged("hparams", take, step, inputs.name(sub_run, "run name"))
+            self._session.rows.untagged("hparams", take, step, sub_run)
             for take in trial(hparam_dict, metric_dict, domains)
         ]
         rows += [self._scalar_row(*metric, step, None, sub_run) for metric in metric_dict.items()]
         self._put(Row.joined(rows))
+
+    def _sub_run(self, name: str | os.PathLike[str]) -> str | None:
+        """torch joins the name to the log directory. One that would leave it is escaped later."""
+        name = inputs.name(os.fspath(name), "run name")
+        top = PurePath(self._session.store.location)
+        place = PurePath(os.path.normpath(top / name))
+        if not place.is_relative_to(top):
+            return name
+        return "/".join(place.relative_to(top).parts) or None

@@ -3,6 +3,7 @@
 import inspect
 import io
 import math
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -63,6 +64,7 @@ def record(event, value):
         "step": event.step,
         "given_time": event.wall_time if event.wall_time < 1e6 else None,
         "plugin": (plugin.plugin_name, value.metadata.data_class),
+        "labels": (value.metadata.display_name or value.tag, value.metadata.summary_description),
         "content": HParamsPluginData.FromString(plugin.content) if is_hparams else plugin.content,
         "form": (array.dtype, array.shape),
         "data": data,
@@ -128,6 +130,10 @@ CALLS = [
     call("add_pr_curve", "p", random(1, 50)[0].round(), random(50), 1, 11, np.arange(50)),
     call("add_pr_curve", "p", random(1, 50)[0].round(), random(50), num_thresholds=500),
     call("add_pr_curve_raw", "p", *random(6, 5).numpy(), num_thresholds=5, **WHEN),
+    *(
+        call("add_hparams", {"lr": 0.1}, {"loss": 0.5}, run_name=name)
+        for name in (".", "./", "./trial", "a/../trial", Path("a/trial"))
+    ),
     call("add_mesh", "m", random(2, 4, 3), **WHEN),
     call(
         "add_mesh",
@@ -170,7 +176,7 @@ def test_a_signature_is_torch_s_plus_optional_keywords(method):
     )
     assert ours[: len(theirs)] == theirs
     for _, kind, default in ours[len(theirs) :]:
-        assert kind is inspect.Parameter.KEYWORD_ONLY
+        assert kind is inspect.Parameter.KEYWORD_ONLY or method == "add_scalar"  # for its speed
         assert default is not inspect.Parameter.empty
 
 
@@ -192,6 +198,8 @@ def test_embeddings_make_the_same_files(both):
         thumbnails = random(5, 3, 4, 4).round()
         writer.add_embedding(random(5, 3), [*"abcde"], thumbnails, 3, tag="a/b c%")
         writer.add_embedding(np.eye(2), [["a", 1], ["b", 2]], metadata_header=["word", "count"])
+        for label in (1.25, 1.5, "best"):
+            writer.add_embedding(np.eye(2), global_step=label)
 
     def side_files(directory):
         readers = {
@@ -206,7 +214,7 @@ def test_embeddings_make_the_same_files(both):
         }
 
     theirs, ours = map(side_files, both(calls))
-    assert len(theirs) == 6
+    assert len(theirs) == 9
     np.testing.assert_equal(ours, theirs)
 
 
@@ -261,6 +269,11 @@ def test_an_onnx_graph_has_the_same_operations(both, tmp_path):
     assert theirs - ours == {("y", "Variable")}  # and lists an output twice
 
 
+@pytest.mark.parametrize("below", ["", "/trial"])
+def test_an_absolute_run_name_leads_to_the_same_place(both, below):
+    assert_same_records(*both(lambda w: w.add_hparams({"lr": 1}, {}, run_name=w.log_dir + below)))
+
+
 def test_purge_step_discards_the_same_points(both):
     both(lambda writer: [writer.add_scalar("x", step, step) for step in range(6)])
     resumed = both(lambda writer: writer.add_scalar("x", -1, 3), purge_step=3)
@@ -298,8 +311,27 @@ def test_tensorboardx_s_spellings_are_read_the_same(tmp_path):
     for name, module in (("theirs", tensorboardX), ("ours", aiotb)):
         with module.SummaryWriter(logdir=str(tmp_path / name)) as writer:
             writer.add_hparams({"lr": 0.1}, {"loss": 0.5}, name="trial")
+            writer.add_hparams({"act": torch.relu, "optimizer": torch.optim.SGD}, {}, name="calls")
             writer.file_writer.add_summary(tensorboardX.summary.scalar("x", 1.5), 3)
+            writer.add_scalar("y", 0.1, **WHEN, display_name="Why", summary_description="*Because*")
+            writer.add_scalar("z", 0.1, 1, 1234.5, display_name="", summary_description="")
+            writer.add_images("list", list(random(3, 3, 4, 5).round()), dataformats="CHW")
+            writer.add_images("list", list(random(3, 4, 5, 3).round().numpy()), dataformats="HWC")
     assert_same_records(tmp_path / "theirs", tmp_path / "ours")
+
+
+def test_every_keyword_of_tensorboardx_is_taken_or_known():
+    def keywords(writer_class, method):
+        parameters = inspect.signature(getattr(writer_class, method)).parameters
+        return parameters.keys() - {"kwargs"}
+
+    refused = {
+        keyword
+        for method in {"__init__", *PUBLIC_METHODS} & vars(tensorboardX.SummaryWriter).keys()
+        for keyword in keywords(tensorboardX.SummaryWriter, method)
+        if keyword not in keywords(aiotb.SummaryWriter, method)
+    }
+    assert refused == {"comet_config", "onnx_model_file"}
 
 
 class TestWhereTorchIsWrong:

@@ -12,6 +12,8 @@ from aiotb.format.media.extras import pillow, require
 from aiotb.format.media.images import png_draft
 from aiotb.format.media.pixels import take_pixels
 
+_FARTHEST = 2**20  # beyond any picture, and within the integers that Pillow draws with
+
 
 def image_with_boxes(
     image: Any, boxes: Any, *, labels: Any = None, rescale: float = 1, dataformats: str = "CHW"
@@ -31,7 +33,7 @@ def image_with_boxes(
         pen = new_pen(picture)
         for box, caption in zip(corners, captions, strict=True):
             if all(map(math.isfinite, box)):  # a diverged model's box is nowhere
-                _draw(pen, box, caption, font)
+                _draw(pen, np.clip(box, -_FARTHEST, _FARTHEST).tolist(), caption, font)
         return picture.resize([max(1, int(side * scale)) for side in picture.size], lanczos)
 
     return png_draft(batch, retouch)

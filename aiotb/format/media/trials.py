@@ -1,10 +1,13 @@
 """One finished trial of a search, for the hparams dashboard."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from numbers import Real
 from typing import Any
 
 from aiotb.format.draft import Draft
+from aiotb.format.hparams import flattened
 from aiotb.format.media.arrays import take
 from aiotb.format.media.tensors import event_of, plugin_value
 from aiotb.format.schema import message_class
@@ -20,11 +23,13 @@ def trial(
 ) -> list[Callable[[], Draft]]:
     """Makers of three records: the table's columns, the trial's values and its end.
 
-    A value of None is left out. `domains` lists the values that a hyperparameter can take.
+    Nested mappings are flattened, and a value of None is left out. `domains` lists the values that
+    a hyperparameter can take.
     """
+    hparams = dict(flattened(hparams))
     if strangers := domains.keys() - hparams.keys():
         raise TypeError(f"domains are given for unknown hyperparameters: {sorted(strangers)}")
-    values = {name: _value(name, value) for name, value in hparams.items() if value is not None}
+    values = {name: _value(value) for name, value in hparams.items() if value is not None}
     columns = {
         "hparam_infos": [_column(name, value, domains.get(name)) for name, value in values.items()],
         "metric_infos": [{"name": {"tag": tag}} for tag in metrics],
@@ -37,17 +42,17 @@ def trial(
     ]
 
 
-def _value(name: str, value: Any) -> dict[str, Any]:
-    """The one field of an `HParamValue`."""
-    if isinstance(value, str):
-        return {"string_value": value}
-    try:
-        number = value if isinstance(value, int) else take(value, name).item()
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"hyperparameter {name!r} must be one number, a str or a bool, not {value!r}"
-        ) from None
-    return {"bool_value": number} if isinstance(number, bool) else {"number_value": float(number)}
+def _value(value: Any) -> dict[str, Any]:
+    """The one field of an `HParamValue`. What is not one number is shown as a text."""
+    if isinstance(value, Real) or hasattr(value, "item"):
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            number = value if isinstance(value, Real) else take(value, "it").item()
+            return (
+                {"bool_value": number} if type(number) is bool else {"number_value": float(number)}
+            )
+    if callable(value):  # its text would hold an address, which differs from trial to trial
+        value = getattr(value, "__name__", value)
+    return {"string_value": value if isinstance(value, str) else str(value)}
 
 
 def _column(name: str, value: dict[str, Any], domain: Iterable[Any] | None) -> dict[str, Any]:
@@ -55,7 +60,7 @@ def _column(name: str, value: dict[str, Any], domain: Iterable[Any] | None) -> d
     column = {"name": name, "type": _COLUMN_TYPES[field]}
     if domain is None:
         return column
-    choices = [_value(name, choice) for choice in domain]
+    choices = [_value(choice) for choice in domain]
     if isinstance(domain, str) or any(field not in choice for choice in choices):
         raise TypeError(f"the domain of {name!r} must list values of its own type, not {domain!r}")
     return column | {"domain_discrete": {"values": choices}}

@@ -55,7 +55,7 @@ class TensorBoardCallback(TBXLoggerCallback):
         if trial in self._writers:
             with self._writers.pop(trial) as writer:
                 if (metrics := self._metrics.pop(trial, None)) and trial.evaluated_params:
-                    log_trial(writer, _hparams(trial), metrics)
+                    log_trial(writer, trial.evaluated_params, metrics)
 
     def on_experiment_end(self, trials: list[Trial], **info: Any) -> None:
         """Close the files of trials that never ended."""
@@ -77,10 +77,3 @@ def _log_array(writer: SummaryWriter, tag: str, array: Any, step: int) -> None:
                 writer.add_histogram(tag, np.asarray(array), step)
     except (TypeError, ValueError, ImportError) as error:
         warnings.warn(f"aiotb leaves out {tag!r}: {error}", RuntimeWarning, stacklevel=2)
-
-
-def _hparams(trial: Trial) -> dict[str, Any]:
-    return {
-        name: value if isinstance(value, (*_NUMBERS, np.bool_)) else str(value)
-        for name, value in flatten_dict(trial.evaluated_params).items()
-    }
