@@ -5,7 +5,7 @@ import pytest
 import aiotb
 from aiotb.training.presets.swift import StatisticsLogger
 from tests.support.fronts import done, entered
-from tests.support.runs import curve, shown
+from tests.support.runs import curve, event_files, events, shown
 
 
 def phase(callback, epoch, losses, batches=None):
@@ -64,6 +64,23 @@ def test_counts_that_give_no_mcc_are_logged_as_they_are(tmp_path):
     with StatisticsLogger(aiotb.SyncLogger, tmp_path) as log:
         log("batch_end", epoch=0, batch=0, batches=1, statistics={"fp": 3})
     assert curve(log.logger.path, "epoch_fp", "fp/train") == [(0, 3)]
+
+
+@pytest.mark.anyio
+async def test_a_tag_has_its_display_name_and_its_description(opener, tmp_path):
+    names = {"epoch_loss": "Cross-entropy"}
+    async with entered(StatisticsLogger(opener, tmp_path, display_names=names)) as log:
+        log.logger.define("epoch_loss", description="In nats")
+        for epoch in 0, 1:
+            await done(log("batch_end", epoch=epoch, batch=0, batches=1, statistics={"loss": 0.1}))
+    stored = [value for event in events(*event_files(tmp_path)) for value in event.summary.value]
+    labels = {
+        (value.tag, value.metadata.display_name, value.metadata.summary_description)
+        for value in stored
+    }
+    assert labels == {("batch_loss", "", ""), ("epoch_loss", "Cross-entropy", "In nats")}
+    assert curve(log.logger.path, "epoch_loss", "loss/train") == [(0, 0.1), (1, 0.1)]
+    assert log.logger.stats().written == 4
 
 
 def test_a_preset_wants_the_class_of_a_logger():

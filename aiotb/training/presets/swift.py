@@ -3,10 +3,13 @@
 import math
 import os
 from collections.abc import Mapping
+from functools import partial
 from time import time
 from typing import Any
 
 from aiotb.calls import Done
+from aiotb.format.events import description_of
+from aiotb.format.media.scalars import labelled_scalar
 from aiotb.pipeline import inputs
 from aiotb.training.directories import below
 from aiotb.training.presets.preset import Opener, Preset
@@ -22,6 +25,7 @@ class StatisticsLogger(Preset[Done]):
 
     `batch_<statistic>` has each training batch, unless `epochs_only`, and `epoch_<statistic>` has
     each phase's end; both count from 0. With `perplexity`, that is derived from the running loss.
+    `display_names` is by tag, such as "epoch_loss".
     """
 
     def __init__(
@@ -31,8 +35,12 @@ class StatisticsLogger(Preset[Done]):
         *,
         epochs_only: bool = False,
         perplexity: bool = False,
+        display_names: Mapping[str, str] | None = None,
         **options: Any,
     ) -> None:
+        self._display_names = {
+            tag: inputs.name(shown, "display name") for tag, shown in (display_names or {}).items()
+        }
         super().__init__(opener, below(root, f"{time():.6f}"), layout="split", **options)
         self._epochs_only, self._perplexity = epochs_only, perplexity
         self._unfinished: dict[str, tuple[int, Window]] = {}  # by phase, with the epoch
@@ -89,6 +97,12 @@ class StatisticsLogger(Preset[Done]):
             tp, tn, fp, fn = map(window.total, _CONFUSION)
             spread = math.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
             values["mcc"] = (tp * tn - fp * fn) / spread if spread else 0.0
+        post, logger, now = self._outbox.post, self.logger, time()
         for name, value in values.items():
-            where = {"split": f"{name}/{phase}", "wall_time": time()}
-            self._outbox.post(self.logger.scalar, f"{axis}_{name}", value, step, **where)
+            tag, split = f"{axis}_{name}", f"{name}/{phase}"
+            if shown := self._display_names.get(tag):
+                about = description_of(defined) if (defined := logger._definition_of(tag)) else ""
+                draft = partial(labelled_scalar, value, shown, about)
+                post(logger._record, tag, "scalar", draft, step, split, now)
+            else:
+                post(logger.scalar, tag, value, step, split=split, wall_time=now)
