@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import warnings
 from collections.abc import Mapping
 from functools import partial
@@ -30,7 +31,7 @@ class TensorBoard(keras.callbacks.Callback):
     """Replaces `keras.callbacks.TensorBoard`, and takes the same arguments.
 
     It needs no TensorFlow, and leaves Keras's asynchronous dispatch of callbacks on. It has no
-    profiler and saves no embeddings: asking for either is a `ValueError`.
+    profiler and saves no embeddings: asking for either only warns.
     """
 
     def __init__(
@@ -46,14 +47,12 @@ class TensorBoard(keras.callbacks.Callback):
         embeddings_metadata: Any = None,
     ) -> None:
         super().__init__()
-        if profile_batch:
-            raise ValueError("aiotb has no profiler: drop profile_batch, and use the backend's own")
+        if re.search("[1-9]", str(profile_batch or 0)):  # 0, "0" and (0, 0) all mean none
+            _warn("ignores profile_batch: use the backend's own profiler")
         if embeddings_freq:
-            raise ValueError(
-                "aiotb does not take embeddings_freq: call aiotb.SummaryWriter.add_embedding"
-            )
+            _warn("ignores embeddings_freq: call aiotb.SummaryWriter.add_embedding")
         self.log_dir, self.update_freq = os.fspath(log_dir), _checked_frequency(update_freq)
-        self.histogram_freq = inputs.integer(histogram_freq, "histogram_freq", lowest=0)
+        self.histogram_freq = inputs.integer(histogram_freq or 0, "histogram_freq", lowest=0)
         self.write_graph, self.write_images = write_graph, write_images
         self.write_steps_per_second = write_steps_per_second
         # A batch can be timed only if its end is reported before the next one begins.
@@ -62,6 +61,7 @@ class TensorBoard(keras.callbacks.Callback):
         self._batches: InOrder | None = None
         self._fitting = False
         self._step = 0  # calls of the training function, each of `steps_per_execution` batches
+        self._begun: dict[int, int] = {}  # by its number in the epoch: the step of a call under way
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_writers": {}, "_batches": None}
@@ -83,15 +83,16 @@ class TensorBoard(keras.callbacks.Callback):
             atexit.register(self._batches.stop_waiting)  # if `fit` raises, no hook follows
 
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
-        """Note where the epoch starts."""
-        self._steps_before_epoch = self._step
+        """Start timing the epoch."""
         if self.write_steps_per_second:
             self._epoch_start = self._iterations(), perf_counter()
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         """Count the step. Keras always calls this in order, on the training thread."""
         self._step += 1
-        self._step_start = perf_counter()
+        if self._batches is not None:
+            self._begun[batch // self._batches_per_step] = self._step
+            self._step_start = perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         """Log "batch_<metric>". Keras may call this from several threads, in any order."""
@@ -100,7 +101,7 @@ class TensorBoard(keras.callbacks.Callback):
         values = dict(logs or {})
         if self.write_steps_per_second:
             values["steps_per_second"] = 1 / (perf_counter() - self._step_start)
-        self._batches.put(values, self._steps_before_epoch + batch // self._batches_per_step + 1)
+        self._batches.put(values, self._begun.pop(batch // self._batches_per_step, self._step))
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         """Log "epoch_<metric>" for training and validation, and the weights if they are due."""
@@ -177,6 +178,10 @@ def _checked_frequency(update_freq: object) -> Literal["epoch"] | int:
     return inputs.integer(update_freq, "update_freq", lowest=1)
 
 
+def _warn(what: str) -> None:
+    warnings.warn(f"aiotb {what}", RuntimeWarning, stacklevel=3)
+
+
 def _log_all(writer: SummaryWriter, tags: str, values: Logs, step: int) -> None:
     for name, value in values.items():
         log_number_or_text(writer, tags.format(name), value, step)
@@ -186,7 +191,7 @@ def _log_architecture(writer: SummaryWriter, model: Any) -> None:
     try:
         description = model.to_json().encode()
     except Exception as error:  # any layer's `get_config` may raise anything
-        warnings.warn(f"aiotb leaves out the model's graph: {error}", RuntimeWarning, stacklevel=2)
+        _warn(f"leaves out the model's graph: {error}")
         return
     value = tensors.plugin_value("keras", "graph_keras_model", tensors.string(description))
     value.metadata.plugin_data.content = b"1"  # the version of the plugin's format

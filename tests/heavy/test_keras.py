@@ -164,7 +164,8 @@ def test_no_batch_waits_for_the_disk(tmp_path, monkeypatch):
     stall = keras.callbacks.LambdaCallback(
         on_epoch_begin=lambda *_: disk.hold(), on_epoch_end=lambda *_: disk.release()
     )
-    fit(tiny_model(), TensorBoard(tmp_path, update_freq=1, histogram_freq=1), stall)
+    fit(model := tiny_model(), epochs=1)  # compiling could outlast the held disk's patience
+    fit(model, TensorBoard(tmp_path, update_freq=1, histogram_freq=1), stall)
 
     disk.assert_nobody_waited()
     assert steps(dashboard(tmp_path)["train", "batch_loss"]) == ALL_STEPS
@@ -206,10 +207,42 @@ def test_nothing_is_lost_when_fit_raises(tmp_path):
     assert steps(dashboard(tmp_path)["train", "batch_loss"]) == [1, 3, 4]
 
 
+@pytest.mark.parametrize("has_epochs", [False, True])
+def test_a_loop_of_ones_own_may_number_its_batches_as_it_likes(tmp_path, has_epochs):
+    callbacks = keras.callbacks.CallbackList(
+        side_by_side(tmp_path, update_freq=1), model=tiny_model()
+    )
+    callbacks.on_train_begin()
+    for epoch, batches in enumerate([(1, 2), (3, 4)]):
+        if has_epochs:
+            callbacks.on_epoch_begin(epoch)
+        for batch in batches:
+            callbacks.on_train_batch_begin(batch)
+            callbacks.on_train_batch_end(batch, {"loss": 0.5})
+    callbacks.on_train_end()
+
+    assert steps(assert_same(tmp_path)["train", "batch_loss"]) == [1, 2, 3, 4]
+
+
 @pytest.mark.parametrize(
-    "option",
-    [{"profile_batch": 2}, {"embeddings_freq": 1}, {"update_freq": "step"}, {"update_freq": 0}],
+    "option", [{"profile_batch": 2}, {"profile_batch": "10,20"}, {"embeddings_freq": 1}]
 )
-def test_what_it_cannot_do_is_refused_by_name(option):
-    with pytest.raises(ValueError, match=next(iter(option))):
-        TensorBoard(**option)
+def test_what_it_cannot_do_warns_by_name_and_the_rest_is_logged(tmp_path, option):
+    with pytest.warns(RuntimeWarning, match=next(iter(option))):
+        callback = TensorBoard(tmp_path, **option)
+    fit(tiny_model(), callback, epochs=1)
+
+    assert steps(dashboard(tmp_path)["train", "epoch_loss"]) == [0]
+
+
+@pytest.mark.parametrize("off", [0, "0", "0,0", (0, 0), False, None])
+def test_an_option_that_is_off_does_not_warn(recwarn, off):
+    TensorBoard(profile_batch=off, histogram_freq=None)
+
+    assert not recwarn
+
+
+@pytest.mark.parametrize("update_freq", ["step", 0])
+def test_a_wrong_frequency_is_refused_by_name(update_freq):
+    with pytest.raises(ValueError, match="update_freq"):
+        TensorBoard(update_freq=update_freq)
