@@ -17,8 +17,13 @@ __all__ = ["TensorBoardOutputFormat", "configure", "configure_logger"]
 _FORMAT = "tensorboard"
 
 
-class TensorBoardOutputFormat(stock.KVWriter):
-    """Replaces the stock class of this name. `folder` may be an fsspec URL."""
+class TensorBoardOutputFormat(stock.TensorBoardOutputFormat):
+    """Replaces the stock class of this name. `folder` may be an fsspec URL.
+
+    It extends that class because callbacks look for `writer` by `isinstance`.
+    """
+
+    writer: Any
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.writer = SummaryWriter(folder)

@@ -9,6 +9,7 @@ from pathlib import Path
 import fsspec
 import lightning
 import pytest
+import pytorch_lightning
 import torch
 from lightning.fabric import loggers as fabric_loggers
 from lightning.fabric.utilities import rank_zero_only
@@ -131,6 +132,21 @@ def test_versions_count_up_and_hold_the_checkpoints(tmp_path):
         directory = tmp_path / "lightning_logs" / version
         assert Path(trainer.log_dir) == directory
         assert Path(trainer.checkpoint_callback.best_model_path).parents[1] == directory
+
+
+def test_the_trainer_of_pytorch_lightning_takes_it(tmp_path):
+    class Old(pytorch_lightning.LightningModule):
+        def training_step(self, batch):
+            self.log("loss", 0.5)
+
+        def configure_optimizers(self):
+            return None
+
+    options = {"max_epochs": 1, "log_every_n_steps": 1, "accelerator": "cpu"}
+    pytorch_lightning.Trainer(logger=TensorBoardLogger(tmp_path), **options).fit(Old(), batches())
+
+    assert steps(dashboard(tmp_path)[RUN, "loss"]) == [0, 1, 2, 3]
+    assert {f"{RUN}/hparams.yaml", f"{RUN}/checkpoints"} < files_in(tmp_path)
 
 
 def test_the_trainer_needs_no_tensorboard_even_for_the_graph(tmp_path, monkeypatch):

@@ -127,6 +127,15 @@ def test_configure_keeps_the_other_formats(tmp_path, monkeypatch, formats):
     assert steps(dashboard(tmp_path)[".", "time/fps"]) == ALL_STEPS
 
 
+def test_code_written_for_the_stock_format_finds_the_writer(tmp_path):
+    logger = configure(str(tmp_path), ["csv", "tensorboard"])
+    (found,) = (f for f in logger.output_formats if isinstance(f, stock.TensorBoardOutputFormat))
+    found.writer.add_scalar("direct", 0.5, 0)
+    logger.close()
+
+    assert dashboard(tmp_path) == {(".", "direct"): [(0, 0.5)]}
+
+
 def test_it_logs_to_a_url(tmp_path):
     url = f"memory://{tmp_path.name}"
     learn(model_with(stock.Logger(None, [TensorBoardOutputFormat(url)])))
