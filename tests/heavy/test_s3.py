@@ -3,6 +3,7 @@
 import csv
 import logging
 import os
+import socket
 import subprocess
 import sys
 import uuid
@@ -23,16 +24,23 @@ class Server:
     """Its buckets outlive a stop, as a store's outlive an outage."""
 
     def __init__(self):
-        self.port = 0
+        # Bound but not listening: in an outage it refuses connections, and nobody takes the port.
+        self._reservation = socket.socket()
+        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reservation.bind(("127.0.0.1", 0))
+        self.port = self._reservation.getsockname()[1]
         self.start()
 
     def start(self):
         self._moto = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
         self._moto.start()
-        self.port = self._moto.get_host_and_port()[1]
 
     def stop(self):
         self._moto.stop()
+
+    def close(self):
+        self.stop()
+        self._reservation.close()
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +62,7 @@ def server():
         for name in ("AWS_ENDPOINT_URL", "S3_ENDPOINT"):  # TensorBoard reads the second
             patch.setenv(name, f"http://127.0.0.1:{server.port}")
         yield server
-        server.stop()
+        server.close()
 
 
 @pytest.fixture(scope="module")
@@ -197,7 +205,8 @@ def test_the_tail_arrives_without_closing(server, url, tmp_path, ending):
 
 
 def test_a_tail_that_cannot_arrive_is_reported(server, url):
-    source = f"import aiotb\n{LOG}\nlog(kept := aiotb.SyncLogger({url!r}), 0); print(); input()"
+    opened = f"kept = aiotb.SyncLogger({url!r}); print()"
+    source = f"import aiotb\n{LOG}\n{opened}; input(); log(kept, 0)"  # once the server is gone
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-uc", source], text=True, **pipes) as program:
         program.stdout.readline()

@@ -2,8 +2,10 @@
 
 import inspect
 import io
+import itertools
 import math
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -18,6 +20,7 @@ from tensorboard.backend.event_processing.event_file_loader import EventFileLoad
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from tensorboard.plugins.projector import ProjectorConfig
+from tensorboard.summary.writer import event_file_writer
 from tensorboard.util.tensor_util import make_ndarray
 from torch.utils.tensorboard import SummaryWriter as TorchWriter
 from torch.utils.tensorboard import summary as torch_summary
@@ -72,8 +75,11 @@ def record(event, value):
 
 
 @pytest.fixture
-def both(tmp_path):
+def both(tmp_path, monkeypatch):
     """Gives each writer to a function, and returns their directories: torch's, then ours."""
+    # torch numbers the files of one second without padding, and readers would put 10 before 9.
+    numbers = SimpleNamespace(get=itertools.count(1000).__next__)
+    monkeypatch.setattr(event_file_writer, "_global_uid", numbers)
 
     def write(calls, **options):
         for name, writer_class in (("torch", TorchWriter), ("aiotb", aiotb.SummaryWriter)):

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import os
 import sys
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -31,12 +33,17 @@ def train_in_step():
 
 
 def report(path, rank, gather=None, skip=None):
+    """Rank 1 leaves out the step `skip`. Only there does rank 0 wait briefly, since in vain."""
     with aiotb.SyncLogger(path) as logger, Reporter(logger, every=EVERY, gather=gather) as reporter:
         for step, losses in batches(rank):
             if rank is not None:
                 train_in_step()
+            update = partial(reporter.update, {"loss": losses.mean()}, len(losses), step=step)
             if step != skip:
-                reporter.update({"loss": losses.mean()}, len(losses), step=step)
+                update()
+            elif rank == 0:
+                with mock.patch.object(gather, "_timeout", 0.1):
+                    update()
 
 
 async def report_awaiting(path, rank, gather):
@@ -67,9 +74,9 @@ def main(root):
     with GlooGather(timeout=60) as gather:
         asyncio.run(report_awaiting(root / "reduced", rank, gather))
         report_as_opennmt(root / "opennmt", rank, gather)
-    with GlooGather(timeout=5) as gather:
-        report(root / "skipped", rank, gather, skip=4 if rank else None)
-    with GlooGather(timeout=5) as gather:
+    with GlooGather(timeout=60) as gather:
+        report(root / "skipped", rank, gather, skip=4)
+    with GlooGather(timeout=60) as gather:
         if rank == 0:
             report(root / "alone", None, gather)
     train_in_step()
