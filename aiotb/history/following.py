@@ -91,13 +91,18 @@ class _Reach(NamedTuple):
     wall_time: float
 
 
+class _Cut(NamedTuple):
+    step: int
+    key: Key
+    rank: int
+
+
 class _Poller:
     def __init__(self, store: Store) -> None:
         self._store, self._run = store, GrowingRun(store)
         self._files: dict[str, GrowingFile] = {}  # by base name
         self._untold: tuple[GrowingFile, dict[Label, Points]] | None = None
-        self._keys: set[Key] = set()
-        self._reach: dict[tuple[Key, int], _Reach] = {}
+        self._reach: dict[Key, dict[int, _Reach]] = {}  # by rank
         self._begun: set[tuple[Key, str]] = set()  # with the attempt
         self._reported: set[str] = set()
 
@@ -125,21 +130,26 @@ class _Poller:
         if self._untold is None:
             return []
         file, found = self._untold
-        cuts = [cut for note in file.contents.supersessions for cut in self._cuts(note)]
-        self._untold, file.contents.supersessions = None, []
-        updates: list[Update | DamageWarning] = []
-        for key, step in sorted(cuts, key=lambda cut: cut[1]):
-            if (reach := self._reach.get((key, file.rank))) and step <= reach.step:
-                self._reach[key, file.rank] = reach._replace(step=step - 1)
-                updates.append(self._update(file, key, Points.blank(), restart=step))
-        for (tag, _), points in found.items():
-            if (logged := points.take(points.roles != Role.DISPLAY)).size:
-                updates.append(self._arrival(file, file.declaration(tag).key, logged))
-        return updates
+        contents = file.contents
+        cuts = [cut for note in contents.supersessions for cut in self._cuts(file, note)]
+        purges = [] if file.stores_keys else contents.purges
+        self._untold, contents.supersessions, contents.purges = None, [], []
+        updates: list[Update | DamageWarning] = [*self._restarts(file, cuts)]
+        start = 0
+        for offset, step in purges:  # each is of its directory's keys, as far as they had come
+            updates += self._arrivals(file, found, start, offset)
+            keys = [key for key in self._reach if (key.split or "") == file.directory]
+            updates += self._restarts(file, [_Cut(step, key, file.rank) for key in keys])
+            start = offset
+        return [*updates, *self._arrivals(file, found, start, contents.scanned)]
 
-    def _cuts(self, note: Supersession) -> Iterator[tuple[Key, int]]:
+    def _cuts(self, writer: GrowingFile, note: Supersession) -> Iterator[_Cut]:
         """A resume states its steps. A rewind states bytes, which are read again for theirs."""
-        yield from note.cuts.items()
+        world_size = writer.contents.header.world_size if writer.contents.header else 0
+        for key, step in note.cuts.items():
+            yield _Cut(step, key, writer.rank)
+            if world_size and writer.rank == min(ranks := self._reach.get(key, {}), default=None):
+                yield from (_Cut(step, key, gone) for gone in ranks if gone >= world_size)
         for name, (size, kept) in note.extents.items():
             if kept is None or (file := self._files.get(name)) is None:
                 continue
@@ -147,12 +157,28 @@ class _Poller:
             for found in void.scan(size, lambda label: label[1] == "scalar"):
                 for (tag, _), points in found.items():
                     if len(steps := points.steps[np.isin(points.roles, (Role.SHOWN, Role.PART))]):
-                        yield file.declaration(tag).key, int(steps.min())
+                        yield _Cut(int(steps.min()), file.declaration(tag).key, file.rank)
+
+    def _restarts(self, file: GrowingFile, cuts: list[_Cut]) -> Iterator[Update]:
+        for step, key, rank in sorted(cuts, key=lambda cut: cut.step):
+            if (reach := self._reach.get(key, {}).get(rank)) and step <= reach.step:
+                self._reach[key][rank] = reach._replace(step=step - 1)
+                yield _update(file, key, rank, Points.blank(), restart=step, new_key=False)
+
+    def _arrivals(
+        self, file: GrowingFile, found: dict[Label, Points], start: int, stop: int
+    ) -> Iterator[Update]:
+        """The points between two offsets."""
+        for (tag, _), points in found.items():
+            points = points.take(slice(*points.offsets.searchsorted((start, stop))))
+            if (logged := points.take(points.roles != Role.DISPLAY)).size:
+                yield self._arrival(file, file.declaration(tag).key, logged)
 
     def _arrival(self, file: GrowingFile, key: Key, points: Points) -> Update:
         contents, first, highest = file.contents, int(points.steps[0]), int(points.steps.max())
         attempt = contents.header.attempt if contents.header else file.path
-        reach, restart = self._reach.get((key, file.rank)), None
+        new_key, ranks = key not in self._reach, self._reach.setdefault(key, {})
+        reach, restart = ranks.get(file.rank), None
         # Other producers state no restart. It is one if the file was opened after those points.
         if reach and not file.stores_keys and (key, attempt) not in self._begun:
             is_later = reach.wall_time <= (contents.opened or 0)
@@ -160,24 +186,25 @@ class _Poller:
         if reach and restart is None:
             highest = max(highest, reach.step)
         self._begun.add((key, attempt))
-        self._reach[key, file.rank] = _Reach(highest, float(points.wall_times[-1]))
-        return self._update(file, key, points, restart)
+        ranks[file.rank] = _Reach(highest, float(points.wall_times[-1]))
+        return _update(file, key, file.rank, points, restart, new_key)
 
-    def _update(self, file: GrowingFile, key: Key, points: Points, restart: int | None) -> Update:
-        is_new = key not in self._keys
-        self._keys.add(key)
-        return Update(
-            key,
-            points.steps,
-            points.values,
-            points.wall_times,
-            points.counts,
-            file.contents.epochs(key.split, points.offsets),
-            definition=file.contents.definitions.get(key.name),
-            ranks=(file.rank,),
-            late=int((points.roles == Role.LATE).sum()),
-            file=file.path,
-            rank=file.rank,
-            new_key=is_new,
-            restart=restart,
-        )
+
+def _update(
+    file: GrowingFile, key: Key, rank: int, points: Points, restart: int | None, new_key: bool
+) -> Update:
+    return Update(
+        key,
+        points.steps,
+        points.values,
+        points.wall_times,
+        points.counts,
+        file.contents.epochs(key.split, points.offsets),
+        definition=file.contents.definitions.get(key.name),
+        ranks=(rank,),
+        late=int((points.roles == Role.LATE).sum()),
+        file=file.path,
+        rank=rank,
+        new_key=new_key,
+        restart=restart,
+    )

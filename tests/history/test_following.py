@@ -4,6 +4,7 @@ import warnings
 
 import anyio
 import pytest
+from tensorboard.compat.proto.event_pb2 import Event
 
 import aiotb
 from aiotb.storage.local import LocalStore
@@ -23,6 +24,21 @@ def points(update):
 def attempt(path, curve, name="loss", **options):
     with aiotb.SyncLogger(path, **options) as logger:
         log(logger, name, curve)
+
+
+async def obeyed(path):
+    """The curves of one who obeys restarts, up to the key "end". They must be those of `read`."""
+    curves = {}
+    async for update in follow(path):
+        if update.key.name == "end":
+            break
+        curve = curves.setdefault((*update.key, update.rank), [])
+        if update.restart is not None:
+            curve[:] = [point for point in curve if point[0] < update.restart]
+        curve += points(update)
+    for (name, split, rank), curve in curves.items():
+        assert curve == points(aiotb.read(path).scalars(name, split, rank=rank))
+    return curves
 
 
 class Observed(LocalStore):
@@ -150,16 +166,43 @@ async def test_obeying_restarts_gives_the_curves_that_read_gives(tmp_path, layou
     attempt(tmp_path, line(0, 6), layout=layout, rewind_to=position)
     attempt(tmp_path, line(3, 5, 100), layout=layout)
     attempt(tmp_path, [(0, 0)], name="end", layout=layout)
-    curves = {}
-    async for update in follow(tmp_path):
-        if update.key.name == "end":
-            break
-        curve = curves.setdefault(update.key.name, [])
-        if update.restart is not None:
-            curve[:] = [point for point in curve if point[0] < update.restart]
-        curve += points(update)
-    assert curves == {"idle": line(0, 2), "loss": line(0, 3) + line(3, 5, 100)}
-    assert curves == {name: points(aiotb.read(tmp_path).scalars(name)) for name in curves}
+    assert await obeyed(tmp_path) == {
+        ("idle", None, 0): line(0, 2),
+        ("loss", None, 0): line(0, 3) + line(3, 5, 100),
+    }
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("rewinds", [False, True])
+async def test_a_rank_that_is_gone_restarts_with_rank_zero(tmp_path, rewinds):
+    for rank in (1, 0):
+        with aiotb.SyncLogger(tmp_path, rank=rank, world_size=2) as logger:
+            log(logger, "loss", line(0, 3))
+            position = logger.checkpoint()
+            log(logger, "loss", line(3, 6))
+    attempt(tmp_path, [(3, 9)], world_size=1, rewind_to=position if rewinds else None)
+    attempt(tmp_path, [(0, 0)], name="end")
+    assert await obeyed(tmp_path) == {
+        ("loss", None, 0): [*line(0, 3), (3, 9)],
+        ("loss", None, 1): line(0, 3),
+    }
+
+
+@pytest.mark.anyio
+@pytest.mark.filterwarnings("ignore:.*restarts")
+@pytest.mark.parametrize("reopened", [1, 200])
+async def test_a_purge_restarts_the_keys_of_its_directory(tmp_path, reopened):
+    before = [foreign.scalar(tag, *point) for tag in ("x", "idle") for point in line(0, 6)]
+    foreign.write(tmp_path, before)
+    foreign.write(tmp_path / "val", before[:6])
+    purge = Event(step=2, session_log={"status": "START"})
+    foreign.write(tmp_path, [purge, foreign.scalar("x", 4, 9)], opened=reopened)
+    foreign.write(tmp_path, [foreign.scalar("end", 0, 0)], opened=300)
+    assert await obeyed(tmp_path) == {
+        ("x", None, 0): [*line(0, 2), (4, 9)],
+        ("idle", None, 0): line(0, 2),
+        ("x", "val", 0): line(0, 6),
+    }
 
 
 @pytest.mark.anyio
