@@ -69,8 +69,11 @@ class TextLogs:
         return False
 
     def _entries(self, path: str, raw: bool) -> list[tuple[float, int]]:
-        entries = []
-        for number, line in enumerate(_text(self._store.read(path)).splitlines(), 1):
+        entries, text = [], _text(self._store.read(path))
+        written = text.splitlines()
+        if text[-1:].strip() and lines.decode(written[-1]) is None:
+            del written[-1]  # it is still being written, or its writer was killed
+        for number, line in enumerate(written, 1):
             if (entry := lines.decode(line)) is not None:
                 entries.append(entry)
             elif line.strip():

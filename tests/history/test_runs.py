@@ -79,6 +79,14 @@ def test_other_producers_runs_are_told_from_their_splits(tmp_path):
     }
 
 
+@pytest.mark.parametrize(("end", "values"), [("0.3,", []), ("1.3e-", []), ("0.3,32", [0.3])])
+def test_an_unfinished_last_line_of_a_text_log_is_no_fault(tmp_path, end, values):
+    (tmp_path / "train/epoch-1").mkdir(parents=True)
+    (tmp_path / "train/epoch-1/x.log").write_text(f"0.5,32\n{end}")
+    (run,) = aiotb.read_runs(tmp_path).values()
+    assert run.scalars("x", "train").values.tolist() == [0.5, *values]
+
+
 def test_a_folder_named_like_a_split_does_not_swallow_its_neighbours(tmp_path):
     for folder in ("sweep/test", "sweep/big"):
         foreign.write(tmp_path / folder, [foreign.scalar("x", 0, 1)])
