@@ -9,7 +9,7 @@ from rich.console import Group
 from rich.text import Text
 
 from aiotb.cli.terminal import plain
-from aiotb.cli.thinning import extremes, fractions
+from aiotb.cli.thinning import extremes, fractions, left_out
 from aiotb.cli.wording import age, number
 from aiotb.history.series import Series
 
@@ -44,10 +44,10 @@ def _legend(label: str, series: Series, colour: int, width: int) -> Text:
 def _canvas(curves: Sequence[Series], width: int, height: int) -> Text:
     kept = [extremes(each.steps, each.values, 2 * width) for each in curves]
     lines = [(each.steps[at], each.values[at]) for each, at in zip(curves, kept, strict=True)]
-    all_steps, all_values = map(np.concatenate, zip(*lines, strict=True))
-    if not len(all_steps):
+    if not len(all_values := np.concatenate([values for _, values in lines])):
         return Text("no finite values" + "\n" * (height - 1), "dim")
-    first, last = int(all_steps.min()), int(all_steps.max())
+    ends = [int(each.steps[end]) for each in curves if len(each) for end in (0, -1)]
+    first, last = min(ends), max(ends)
     low, high = float(all_values.min()), float(all_values.max())
     plotext.terminal.limit(False, False)
     figure = plotext.figure.clear()
@@ -61,11 +61,27 @@ def _canvas(curves: Sequence[Series], width: int, height: int) -> Text:
             )
             marker = plotext.marker("braille", pixel=colour)
             figure.draw(figure.signal(across, up, marker=marker).lines())
+    for each, colour in zip(curves, cycle(_COLOURS)):
+        if len(steps := each.steps[left_out(each.steps, each.values, width)]):
+            marker = plotext.marker("!", pixel=colour)
+            across = fractions(steps, first, last).tolist()
+            figure.draw(figure.signal(across, [1] * len(across), marker=marker))
+    # Of labels that crowd each other plotext drops the last, which matters most.
+    middle = [(first + last) // 2] * (5 * len(str(last)) < width - 4)
     ticks: dict[str, dict[float, str]] = {
-        "x": {step: str(step) for step in (first, (first + last) // 2, last)},
-        "y": {value: number(value) for value in (low, low / 2 + high / 2, high)},
+        "x": {step: str(step) for step in (first, *middle, last)},
+        "y": _distinctly({low, low / 2 + high / 2, high}),
     }
     for axis, labels in ticks.items():
         places = fractions(np.array(list(labels)), min(labels), max(labels)).tolist()
         figure.ruler(axis).lim(0, 1).ticks(places, list(labels.values()))
     return Text.from_ansi(figure.build().string().rstrip("\n"), no_wrap=True)
+
+
+def _distinctly(values: set[float]) -> dict[float, str]:
+    """Labels with as many digits as it takes to tell them apart."""
+    labels, digits = {value: number(value) for value in values}, 4
+    while len(set(labels.values())) < len(values):
+        digits += 1
+        labels = {value: f"{value:.{digits}g}" for value in values}
+    return labels

@@ -3,14 +3,14 @@
 import io
 import math
 from collections import defaultdict
-from itertools import accumulate
+from itertools import accumulate, cycle
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import typer
 
 from aiotb.cli import files, selection, terminal
-from aiotb.cli.thinning import extremes
+from aiotb.cli.thinning import extremes, left_out
 from aiotb.format.escapes import printable
 from aiotb.format.media.extras import require
 from aiotb.format.points import Array, Key
@@ -18,6 +18,8 @@ from aiotb.history.runs import Runs, read_runs
 
 _MOST_CHARTS, _MOST_IN_LEGEND, _LONGEST_TEXT = 24, 12, 56
 _COLUMNS = 1000  # finer than a chart's pixels
+_LARGEST = 1e200  # matplotlib's margins and ticks overflow well before a float64 does
+_DASHES = "-", "--", ":", "-."
 _STYLE = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -33,6 +35,8 @@ _STYLE = {
 
 class _Line(NamedTuple):
     label: str
+    colour_by: str
+    dash_by: str
     steps: Array
     values: Array
     deviations: Array | None = None
@@ -73,11 +77,16 @@ def plot(
         figure = Figure((5 * columns, 3.4 * rows), dpi=120, layout="constrained")
         for position, (name, keys) in enumerate(each, 1):
             axes = figure.add_subplot(rows, columns, position)
-            lines = _bands(runs, keys) if band else _curves(runs, keys)
-            handles = [_draw(axes, line, colours[line.label], smooth) for line in lines]
-            axes.set(title=_text(name), xlabel="step")
             if log:
                 _make_logarithmic(axes)
+            lines = _bands(runs, keys) if band else _curves(runs, keys)
+            dashes = dict(zip(dict.fromkeys(line.dash_by for line in lines), cycle(_DASHES)))
+            handles = [
+                _draw(axes, line, colours[line.colour_by], dashes[line.dash_by], smooth, log)
+                for line in lines
+            ]
+            axes.set(title=_text(name), xlabel="step")
+            axes.locator_params("x", integer=True, min_n_ticks=1)
             if any(labels := [_text(line.label) for line in lines]):
                 _add_legend(axes, handles, labels)
         figure.savefig(picture, format=kind)
@@ -86,35 +95,50 @@ def plot(
 
 
 def _curves(runs: Runs, keys: list[tuple[str, Key]]) -> list[_Line]:
-    return [
-        _Line(selection.curve_label(run, series, len(runs) > 1), series.steps, series.values)
-        for run, series in selection.curves(runs, keys)
-    ]
+    """Colours tell runs apart and dashes their splits. For one run, colours tell the splits."""
+    lines = []
+    for run, series in selection.curves(runs, keys):
+        label, split = selection.curve_label(run, series, len(runs) > 1), series.key.split or ""
+        colour_by, dash_by = (run, split) if len(runs) > 1 else (split, "")
+        lines.append(_Line(label, colour_by, dash_by, series.steps, series.values))
+    return lines
 
 
 def _bands(runs: Runs, keys: list[tuple[str, Key]]) -> list[_Line]:
     lines = []
     for key in dict.fromkeys(key for _, key in keys):
         steps, mean, std, _ = runs.spread(*key)
-        lines.append(_Line(key.split or "mean", steps, mean, std))
+        lines.append(_Line(key.split or "mean", key.split or "", "", steps, mean, std))
     return lines
 
 
-def _draw(axes: Any, line: _Line, colour: str, weight: float) -> Any:
+def _draw(axes: Any, line: _Line, colour: str, dash: str, weight: float, log: bool) -> Any:
+    """What the axis has no place for is marked on its edge, or the curve would look healthy."""
+
     def trace(values: Array, **style: Any) -> Any:
         kept = extremes(line.steps, values, _COLUMNS)
         marker = "o" if len(kept) == 1 else None
         return axes.plot(line.steps[kept], values[kept], color=colour, marker=marker, **style)[0]
 
-    smoothed = _smoothed(line.values, weight)
+    placed = _placed(line.values, log)
+    if len(marked := left_out(line.steps, placed, _COLUMNS)):
+        at_top, edges = ~(line.values[marked] < 1), axes.get_xaxis_transform()
+        axes.plot(line.steps[marked], at_top, "x", color=colour, transform=edges, clip_on=False)
+    smoothed = _smoothed(placed, weight)
     if line.deviations is not None:
-        deviations = _smoothed(line.deviations, weight)
+        deviations = _smoothed(_placed(line.deviations, log=False), weight)
         low, high = smoothed - deviations, smoothed + deviations
         kept = np.union1d(*(extremes(line.steps, edge, _COLUMNS) for edge in (low, high)))
         axes.fill_between(line.steps[kept], low[kept], high[kept], color=colour, alpha=0.2, lw=0)
     elif weight:
-        trace(line.values, alpha=0.25, linewidth=0.8)
-    return trace(smoothed, linewidth=1.5)
+        trace(placed, alpha=0.25, linewidth=0.8)
+    return trace(smoothed, linewidth=1.5, linestyle=dash)
+
+
+def _placed(values: Array, log: bool) -> Array:
+    """With NaN for those that an axis cannot hold."""
+    lowest = 1 / _LARGEST if log else -_LARGEST
+    return np.where((values >= lowest) & (values <= _LARGEST), values, np.nan)
 
 
 def _smoothed(values: Array, weight: float) -> Array:

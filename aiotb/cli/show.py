@@ -1,6 +1,7 @@
 """`aiotb show`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from rich.table import Column, Table
 from rich.text import Text
@@ -18,28 +19,33 @@ _MOST_NAMED = 3
 _FIGURES = "last", "best", "at step", "count", "age"
 
 
+class _Row(NamedTuple):
+    title: Text
+    figures: Sequence[str] = ()  # a heading has none
+    trend: Text | str = ""
+
+
 def show(paths: selection.Paths, key: selection.Patterns = None) -> None:
     """Summarise each key, and compare runs."""
     runs, screen = read_runs(paths), terminal.console()
     chosen = [pair for pairs in selection.select(runs, key).values() for pair in pairs]
     width = min(40, max(6, (screen.width - 20) // 4))
-    table = _table(
-        Column("key", overflow="fold"),
-        *(Column(title, justify="right", no_wrap=True) for title in _FIGURES),
-        Column("trend", style="cyan", no_wrap=True),
-    )
-    notes, previous = _Notes(), None
+    rows, notes, previous = [_Row(Text("key"), _FIGURES, "trend")], _Notes(), None
     with terminal.progress(chosen, "Reading") as each:
         for run, series in selection.curves(runs, each):
             if len(runs) > 1 and series.key != previous:
-                table.add_row(plain(label(previous := series.key), "bold"))
+                rows.append(_Row(plain(label(previous := series.key), "bold")))
             title = plain(f"  {run}" if len(runs) > 1 else label(series.key))
-            table.add_row(title, *_figures(series), sparkline(series.values, width))
+            rows.append(
+                _Row(title, _figures(series), Text(sparkline(series.values, width), "cyan"))
+            )
             notes.add(series)
     if len(runs) > 1:
         for part in _hparams(runs, screen.width):
             screen.print(part, "")
-    screen.print(table if chosen else "No scalars.")
+    lines = list(_aligned(rows, screen.width - width))
+    lines[0].stylize("dim")
+    screen.print(Text("\n").join(lines) if chosen else "No scalars.", soft_wrap=True)
     for note in notes:
         screen.print(plain(note, "yellow"), soft_wrap=True)
 
@@ -53,6 +59,22 @@ def _figures(series: Series) -> tuple[str, ...]:
         f"{len(series):,}",
         age(series),
     )
+
+
+def _aligned(rows: list[_Row], width: int) -> Iterator[Text]:
+    """A title that leaves its figures no room gets a line of its own, so that it stays whole."""
+    full = [row for row in rows if row.figures]
+    sizes = [2 + max(map(len, cells)) for cells in zip(*(row.figures for row in full), strict=True)]
+    room = width - sum(sizes) - 2
+    lengths = (row.title.cell_len for row in full)
+    indent = max(length for length in lengths if length <= max(room, len("key")))
+    for title, figures, trend in rows:
+        if not figures or title.cell_len > indent:
+            yield title
+            title = Text()
+        if figures:
+            cells = map(str.rjust, figures, sizes)
+            yield Text.assemble(title, " " * (indent - title.cell_len), *cells, "  ", trend)
 
 
 def _hparams(runs: Runs, width: int) -> Iterator[Table]:
@@ -74,7 +96,8 @@ def _hparams(runs: Runs, width: int) -> Iterator[Table]:
         left -= needed
     for group in groups:
         titles, *rows = zip(*group, strict=True)
-        table = _table(*(Column(title, overflow="fold") for title in titles))
+        headings = (Column(title, overflow="fold") for title in titles)
+        table = Table(*headings, box=None, pad_edge=False, header_style="dim")
         for row in rows:
             table.add_row(*row)
         yield table
@@ -82,10 +105,6 @@ def _hparams(runs: Runs, width: int) -> Iterator[Table]:
 
 def _short(text: str) -> str:
     return text if len(text) <= _LONGEST_HPARAM else f"{text[:_LONGEST_HPARAM]}…"
-
-
-def _table(*columns: Column) -> Table:
-    return Table(*columns, box=None, pad_edge=False, header_style="dim")
 
 
 class _Notes:

@@ -24,6 +24,11 @@ def extremes(steps: Array, values: Array, columns: int) -> Array:
     return finite.take(np.unique(np.array(kept)))
 
 
+def left_out(steps: Array, values: Array, columns: int) -> Array:
+    """The positions of the first and last point in each column whose value is not finite."""
+    return extremes(steps, np.where(np.isfinite(values), np.nan, 0), columns)
+
+
 def fractions(values: Array, low: float, high: float) -> Array:
     """Where values lie between two bounds, from 0 to 1. Halving first avoids an overflow."""
     span = high / 2 - low / 2
@@ -44,12 +49,18 @@ def sparkline(values: Array, width: int) -> str:
 
 def _bar(heights: Array) -> str:
     """The median, unless the stretch holds a spike or an extreme of the whole curve."""
-    median = np.median(heights)
-    distances = np.abs(heights - median)
-    if heights.max() == 1:
+    lowest, height, highest = _order(heights)
+    above, below = highest - height, height - lowest
+    if highest == 1:
         height = 1.0
-    elif heights.min() == 0 or distances.max() > max(_SPIKE, 4 * np.median(distances)):
-        height = heights[distances.argmax()]
-    else:
-        height = median
+    elif lowest == 0 or (
+        max(above, below) > _SPIKE and max(above, below) > 4 * _order(abs(heights - height))[1]
+    ):
+        height = highest if above > below else lowest
     return _BARS[round(height * (len(_BARS) - 1))]
+
+
+def _order(values: Array) -> tuple[float, float, float]:
+    """The lowest, the median and the highest. `np.median` is slow to start, and cells are many."""
+    ordered, middle = np.sort(values), len(values) // 2
+    return ordered.item(0), (ordered.item(middle) + ordered.item(~middle)) / 2, ordered.item(-1)

@@ -10,6 +10,7 @@ import typer
 from rich.console import ConsoleDimensions, Group
 from rich.live import Live
 from rich.table import Column, Table
+from rich.text import Text
 
 from aiotb.cli import selection, terminal
 from aiotb.cli.wording import counted
@@ -50,7 +51,8 @@ def watch(
             status = terminal.plain("Ctrl-C ends.", "dim")
             if troubles:
                 status = terminal.plain(str(troubles[0].message), "yellow")
-            status.truncate(screen.width, overflow="ellipsis")
+            if (excess := status.cell_len - screen.width) > 0:  # a path leads, and the reason ends
+                status = Text.assemble("…", status[excess + 1 :], style="yellow")
             live.update(Group(frame, status), refresh=True)
             time.sleep(interval)
 

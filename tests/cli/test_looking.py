@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -44,6 +45,18 @@ def test_show_compares_runs_and_their_differing_hparams(cli):
     table = rows(cli("show", "runs/*").out)
     assert table[:3] == [["run", "lr"], ["a", "0.1"], ["b", "0.2"]]
     assert [row[:2] for row in table[-3:]] == [["loss"], ["a", "0.1"], ["b", "0.2"]]
+
+
+def test_show_keeps_a_long_name_whole_and_its_figures_in_line(cli):
+    name = "connector_metrics/ViewRequirementAgentConnector_ms"
+    for each in (name, "損失"):
+        make("run", each)
+    assert cli("show", "run").out.splitlines() == [
+        "key   last  best  at step  count  age  trend",
+        name,
+        "         2   3 ↑        0      3   2h  ▇▁▄",
+        "損失     2   3 ↑        0      3   2h  ▇▁▄",
+    ]
 
 
 def test_many_hparams_run_down_the_screen(cli):
@@ -111,6 +124,7 @@ def test_thinning_keeps_spikes_in_both_directions():
         [(0, math.nan)],
         [(-(2**63), -1.7e308), (2**63 - 1, 1.7e308)],
         [(5, 0), (5, 5e-324)],
+        [(0, 1e-199), (1, 1e199), (2, 1e308)],
     ],
 )
 def test_extreme_curves_are_drawn(cli, curve):
@@ -119,6 +133,22 @@ def test_extreme_curves_are_drawn(cli, curve):
         result = cli(command, "run")
         assert "loss" in result.out
         assert result.err == ""
+    for options in ([], ["--log", "--band", "--smooth=0.5"]):
+        assert cli("plot", "run", *options).err == ""
+
+
+def test_watch_shows_where_a_curve_is_not_finite_and_tells_close_values_apart(cli):
+    make("run", curve=[(0, 1.00001), (10, 1.00003), (50, math.nan), (100, math.inf)])
+    out = cli("watch", "run").out
+    assert re.search(r"^1.00003┤.*! +!│", out, re.MULTILINE)
+    assert "1.00001┤" in out
+    assert ["0", "50", "100"] in rows(out)
+
+
+def test_a_narrow_chart_names_its_last_step(cli):
+    for name in "abc":
+        make("run", name, [(0, -1.2345e-7), (123456789, -2.2345e-7)])
+    assert ["0", "123456789"] in rows(cli("watch", "run").out)
 
 
 def test_watch_fits_the_screen_and_shows_the_spike_and_the_age(cli):
@@ -152,6 +182,8 @@ def test_watch_follows_a_new_run_and_its_restart_until_interrupted(tmp_path):
         until(b"49.5 at 49")
         make(tmp_path / "run", curve=[(20, 7)])
         until(b"7 at 20")
+        (tmp_path / "run" / f"{'long' * 20}.tfevents").write_text("version https://git-lfs" * 3)
+        until(b"run `git lfs pull`")
         watcher.send_signal(signal.SIGINT)
         until(b"\x1b[?1049l")  # the screen is given back
         with contextlib.suppress(OSError):
@@ -177,6 +209,36 @@ def test_plot_overlays_splits_with_a_band_and_names_as_text(cli):
     assert not any("mathdefault" in text for text in texts)
     assert sum("PolyCollection" in each.get("id", "") for each in picture.iter()) == 2
     assert result.err == ""
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The lines of each chart that `plot` saves."""
+    from matplotlib.figure import Figure
+
+    charts = []
+    monkeypatch.setattr(
+        Figure, "savefig", lambda figure, *_, **__: charts.extend(a.lines for a in figure.axes)
+    )
+    return charts
+
+
+def test_plot_marks_on_its_edges_what_the_axis_cannot_hold(cli, drawn):
+    make("run", curve=enumerate([1, math.nan, 2, 0, -math.inf, 1e308]))
+    cli("plot", "run", "--log")
+    ((marks, curve),) = drawn
+    assert marks.get_xydata().tolist() == [[1, 1], [3, 0], [4, 0], [5, 1]]
+    assert curve.get_xydata().tolist() == [[0, 1], [2, 2]]
+
+
+def test_plot_gives_each_run_a_colour_and_each_split_a_dash(cli, drawn):
+    for seed in range(6):
+        for split in ("train", "val"):
+            make(f"runs/{seed}", split=split)
+    cli("plot", "runs")
+    assert [(each.get_color(), each.get_linestyle()) for each in drawn[0]] == [
+        (f"C{seed}", dash) for dash in ("-", "--") for seed in range(6)
+    ]
 
 
 def test_plot_reads_and_writes_urls(cli):
