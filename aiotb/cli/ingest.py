@@ -56,6 +56,7 @@ class _Feed:
         self.bad_lines = 0
         self._logger, self._split, self._step_key = logger, split, step_key
         self._remarked: set[str] = set()
+        self._origins: dict[tuple[str, str | None], str] = {}  # the first of each key
 
     def take(self, number: int, line: str) -> None:
         try:
@@ -69,6 +70,11 @@ class _Feed:
             self.bad_lines += 1
             terminal.say(f"line {number}: {error!s:.400}")
             return
+        if entry.origin and any(
+            self._origins.setdefault((name, split), entry.origin) != entry.origin
+            for name in entry.values
+        ):
+            entry.remarks.append("points of several runs or ranks are mixed into one curve")
         for remark in entry.remarks:
             if remark not in self._remarked:
                 self._remarked.add(remark)

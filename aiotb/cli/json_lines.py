@@ -24,6 +24,7 @@ class Entry(NamedTuple):
     split: Any
     weight: int
     wall_time: float | None
+    origin: str | None  # the run and rank that an exported point came from
     remarks: list[str]  # what is not logged as it was written
 
 
@@ -73,14 +74,16 @@ def _entry(fields: dict[str, Any], step_key: str) -> Entry:
         raise ValueError(f"it has no {step_key!r}; if another field is the step, give --step-key")
     split, count = fields.pop("split", None), _integer(fields.pop("count", None), "count", 1)
     wall_time = _number(fields.pop("wall_time", None))
+    origin = None
     if isinstance(fields.get("name"), str) and "value" in fields:  # one point, as `export` gives it
         point = fields.pop("name"), fields.pop("value")
-        others = (field for field in fields.items() if field[0] not in ("run", "rank", "epoch"))
-        fields = _distinct([point, *others])
+        origin = repr((fields.pop("run", None), fields.pop("rank", None) or 0))
+        fields.pop("epoch", None)
+        fields = _distinct([point, *fields.items()])
     values, remarks = _values(fields)
     if isinstance(wall_time, Decimal):
         wall_time = None if wall_time.is_nan() else float(wall_time)
-    return Entry(values, step, split, count or 1, wall_time, remarks)
+    return Entry(values, step, split, count or 1, wall_time, origin, remarks)
 
 
 def _values(fields: dict[str, Any]) -> tuple[dict[str, float], list[str]]:

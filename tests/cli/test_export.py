@@ -70,3 +70,15 @@ def test_json_lines_go_through_a_url_and_back_into_a_run(cli):
     cli("export", "run", "-o", "memory://exports/run.jsonl")
     assert cli("ingest", "copy", "memory://exports/run.jsonl").err == ""
     pandas.testing.assert_frame_equal(aiotb.read("copy").to_pandas(), aiotb.read("run").to_pandas())
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "is_mixed"),
+    [("runs", [], True), ("runs/a", ["--raw"], True), ("runs/a", [], False)],
+)
+def test_ingest_tells_when_it_mixes_exported_runs_or_ranks(cli, path, options, is_mixed):
+    for step, (run, rank) in enumerate([("a", 0), ("a", 1), ("b", 0)]):
+        with aiotb.SyncLogger(f"runs/{run}", rank=rank, world_size=2) as logger:
+            logger.scalars({"x": 1, f"only {rank}": 1}, step)
+    cli("export", path, *options, "-o", "points.jsonl")
+    assert cli("ingest", "copy", "points.jsonl").err.count("mixed into one curve") == is_mixed

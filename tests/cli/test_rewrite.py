@@ -135,7 +135,9 @@ def test_what_is_not_understood_is_kept_and_damage_is_not(cli):
     curves = [Event(step=s, summary={"value": [{"tag": "pr", "tensor": {}}]}) for s in (0, 2)]
     curves[0].summary.value[0].metadata.plugin_data.plugin_name = "unheard of"
     kept = [Event(graph_def=b"graph"), Event(log_message={"message": "hi"}), unknown]
-    path = foreign.write("source/eval", [*kept, b"\xff", mixed, *curves])
+    about = {"plugin_data": {"plugin_name": "hparams", "content": b"\xff"}}
+    unreadable = Event(summary={"value": [{"tag": "_hparams_/experiment", "metadata": about}]})
+    path = foreign.write("source/eval", [*kept, b"\xff", unreadable, mixed, *curves])
     path.write_bytes(path.read_bytes() + b"garbage" * 9)
     assert "damaged" in cli("rewrite", "source", "copy", "--from-step=1").err
     cli("check", "copy")
@@ -161,6 +163,26 @@ def test_embeddings_are_copied(cli):
     )
     assert len(source) == 3
     assert copy == source
+
+
+def test_a_nested_run_is_left_out_by_name(cli):
+    for path, name in {"outer/source": "x", "outer/source/inner": "y"}.items():
+        with aiotb.SyncLogger(path) as logger:
+            logger.scalar(name, 1, 0)
+    assert "inner is left out" in cli("rewrite", "outer/source", "copy").err
+    assert aiotb.read("copy").keys() == [("x", None)]
+    assert cli("rewrite", "outer/source/inner", "other").err == ""
+
+
+def test_a_reduction_that_changed_between_attempts_is_told_and_no_point_is_lost(cli):
+    with aiotb.SyncLogger("source") as logger:
+        log(logger, "x", [(0, 1), (0, 3)])
+    with aiotb.SyncLogger("source") as logger:
+        logger.define("x", reduce="sum")
+        log(logger, "x", [(1, 5), (1, 7)])
+    assert "'x' was not always logged with the same reduce=" in cli("rewrite", "source", "copy").err
+    assert curve("copy", "x") == [(0, 4), (1, 12)]
+    assert curve("copy", "x", raw=True) == curve("source", "x", raw=True)
 
 
 def test_a_copy_can_be_resumed(cli):

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import PureWindowsPath
 
 from google.protobuf import text_format
-from google.protobuf.message import DecodeError
 
 from aiotb.format import events
 from aiotb.format.framing import Scanner
@@ -24,11 +23,11 @@ def records(file: EventFile) -> Iterator[Message]:
     plugins: dict[str, str] = {}
     for block in scanner.blocks(file.size):
         unrecognised = decoder.decode(block)[0] == UNRECOGNISED
-        for start, end in zip(block.starts[unrecognised], block.ends[unrecognised], strict=True):
-            try:
-                event = Event.FromString(block.data[start:end])
-            except DecodeError:  # it was reported as damage, and would stop TensorBoard
+        places = block.record_offsets(), block.starts, block.ends
+        for offset, start, end in zip(*(each[unrecognised] for each in places), strict=True):
+            if offset in file.contents.damage:  # intact, but no event; it was reported
                 continue
+            event = Event.FromString(block.data[start:end])
             if not _is_bookkeeping(event):
                 _strip(event, plugins)
                 bare = Event(wall_time=event.wall_time, step=event.step)

@@ -1,5 +1,6 @@
 """From sources to a copy, key by key. All that can be refused is, before anything is written."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -140,6 +141,12 @@ class Plan:
             reduced, description = reduced or bool(definition.reduce), description_of(definition)
         else:
             description = pieces[0].metadata().summary_description if pieces else ""
+        if len({_reductions(piece) for piece in pieces}) > 1:
+            warnings.warn(
+                f"{key} was not always logged with the same reduce=, and the copy applies its "
+                "latest definition to all of its points",
+                stacklevel=1,
+            )
         self.copy.add_scalars(series, rank, reduced, description)
 
     def _copy_the_rest(self) -> None:
@@ -152,6 +159,11 @@ class Plan:
         for store in reversed(self._stores):
             for path, data in leftovers.projector_files(store):
                 self.copy.store.put(path, data)
+
+
+def _reductions(piece: Piece) -> tuple[str, ...]:
+    definition = piece.file.contents.definitions.get(piece.key.name)
+    return definition.reduce if definition else ()
 
 
 def _layout_of(files: list[EventFile]) -> naming.Layout:
