@@ -70,6 +70,23 @@ def test_a_video_keeps_its_frames_and_its_pace(picture):
     assert (gif.size, gif.info["loop"]) == ((6, 4), 0)
 
 
+def test_few_colours_are_exact_and_no_frame_takes_the_slow_median_cut(picture, monkeypatch):
+    methods, quantize = [], Image.Image.quantize
+
+    def spy(frame, method):
+        methods.append(method)
+        return quantize(frame, method=method)
+
+    monkeypatch.setattr(Image.Image, "quantize", spy)
+    many = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
+    few = np.tile(many[:16, :16], (2, 2, 1))
+    gif = picture(media.video([few, many], dataformats="THWC"))
+    exact, near = (np.array(frame.convert("RGB"), int) for frame in ImageSequence.Iterator(gif))
+    assert methods == [Image.Quantize.FASTOCTREE]
+    assert np.array_equal(exact, few)
+    assert np.abs(near - many).mean() < 16
+
+
 def test_a_figure_is_drawn_at_the_call_and_keeps_its_canvas(picture):
     figure = Figure(figsize=(2, 1), dpi=20, facecolor="red")
     canvas = figure.canvas

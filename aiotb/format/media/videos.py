@@ -3,9 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from aiotb.format.draft import Draft
 from aiotb.format.media.extras import pillow
 from aiotb.format.media.pixels import picture_event, take_pixels, tile, to_levels
+from aiotb.format.points import Array
 from aiotb.format.schema import Message
 
 _LONGEST_SIDE = 2**16 - 1
@@ -22,16 +25,34 @@ def video(frames: Any, *, fps: float = 4, dataformats: str = "NTCHW") -> Draft:
     rows, columns = _grid(len(clips))
     if max(rows * clips.shape[2], columns * clips.shape[3]) > _LONGEST_SIDE:
         raise ValueError(f"a video cannot be more than {_LONGEST_SIDE} pixels wide or high")
-    from_array = pillow().fromarray
+    image = pillow()
 
     def encode(tag: str) -> Message:
-        grids = tile(to_levels(clips), columns, rows)
-        first, *rest = (from_array(grid).convert("RGB") for grid in grids)
+        first, *rest = (
+            _with_palette(image, grid) for grid in tile(to_levels(clips), columns, rows)
+        )
         return picture_event(
             tag, first, "GIF", save_all=True, append_images=rest, duration=frame_ms, loop=0
         )
 
     return Draft(clips.nbytes, encode)
+
+
+def _with_palette(image: Any, frame: Array) -> Any:
+    """Exact up to 256 colours. With Pillow's default way, a short clip would outlast closing."""
+    picture = image.fromarray(frame).convert("RGB")
+    if (counted := picture.getcolors(256)) is None:
+        return picture.quantize(method=image.Quantize.FASTOCTREE)
+    palette = np.array(sorted(colour for _, colour in counted), np.uint8)
+    indexes = np.searchsorted(_packed(palette), _packed(np.asarray(picture)))
+    indexed = image.fromarray(indexes.astype(np.uint8))
+    indexed.putpalette(palette.tobytes())
+    return indexed
+
+
+def _packed(colours: Array) -> Array:
+    red, green, blue = (colours[..., channel].astype(np.int32) for channel in range(3))
+    return red << 16 | green << 8 | blue
 
 
 def _grid(count: int) -> tuple[int, int]:
