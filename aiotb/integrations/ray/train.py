@@ -9,6 +9,7 @@ from typing import Any
 from ray.train import UserCallback
 from ray.tune.utils import flatten_dict
 
+from aiotb.integrations.scalar_writer import torch_step
 from aiotb.logger import Logger
 from aiotb.pipeline import inputs
 from aiotb.pipeline.options import Options
@@ -22,8 +23,8 @@ __all__ = ["TensorBoardCallback"]
 class TensorBoardCallback(UserCallback):
     """Logs each reported number, averaged over the workers. Pass it in `RunConfig(callbacks=...)`.
 
-    The step is the number that the workers report as `step_key`, or else the count of reports so
-    far. Only a reported step carries over into a restored run.
+    The step is the number that the workers report as `step_key`, less any fraction, or else the
+    count of reports so far. Only a reported step carries over into a restored run.
     """
 
     def __init__(
@@ -42,7 +43,7 @@ class TensorBoardCallback(UserCallback):
         """Hand the means to the writer. This runs on the controller's loop, so it does no I/O."""
         self._reports += 1
         numbers = _numbers_by_name(metrics)
-        step = numbers.pop(self._step_key, [self._reports])[0]
+        step = torch_step(numbers.pop(self._step_key, [self._reports])[0])
         logger = self._logger or self._open()
         for name, values in numbers.items():
             logger.scalar(name, sum(values) / len(values), step, count=len(values))

@@ -1,5 +1,6 @@
 """Ray Tune's TensorBoard logger, written by aiotb."""
 
+import re
 import warnings
 from typing import Any
 
@@ -15,6 +16,7 @@ __all__ = ["TensorBoardCallback"]
 
 _LEFT_OUT = {"config", "pid", "timestamp", "time_total_s", "training_iteration"}
 _NUMBERS = (int, float, np.integer, np.floating)
+_UNUSUAL = re.compile(r"[^\w./-]")  # the stock logger's tensorboardX replaces these in tags
 
 
 class TensorBoardCallback(TBXLoggerCallback):
@@ -40,7 +42,7 @@ class TensorBoardCallback(TBXLoggerCallback):
         step = result.get("timesteps_total") or result["training_iteration"]
         wanted = {name: value for name, value in result.items() if name not in _LEFT_OUT}
         for name, value in flatten_dict(wanted).items():
-            tag = f"ray/tune/{name}"
+            tag = _UNUSUAL.sub("_", f"ray/tune/{name}")
             if isinstance(value, _NUMBERS) and value == value:
                 writer.add_scalar(tag, value, step)
                 metrics.append(tag)

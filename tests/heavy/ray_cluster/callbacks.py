@@ -23,6 +23,7 @@ def tuned(storage, callbacks):
             result = {"loss": config["lr"] * epoch, "nested": {"a": 1}, "nan": float("nan")}
             result |= {"weights": np.arange(5.0), "picture": np.zeros((3, 2, 2)), "note": "text"}
             result |= {"names": ["a"], "empty": [], "timesteps_total": 10 * epoch}
+            result |= {"val acc@1 (é)": 0.5, "sizes [MB]": [1, 2]}
             tune.report(result)
 
     results = tune.Tuner(
@@ -89,8 +90,8 @@ def test_workers_that_restart_resume_the_run(tmp_path):
 
     def work():
         start, offset = (2, 100) if failed.exists() else (0, 0.5)
-        for step in range(start, start + 4):
-            train.report({"step": step, "loss": step + offset})
+        for step in range(start, start + 4):  # a fraction, such as of an epoch, is cut off
+            train.report({"step": step + 0.25, "loss": step + offset})
         if not start:
             failed.touch()
             raise RuntimeError("preempted")
