@@ -4,12 +4,13 @@ The tests that share a cluster are in `ray_cluster/`, which runs in a namespace 
 """
 
 import re
+import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 
-from tests.support.loopback import run_on_loopback
+from tests.support.loopback import on_loopback, run_on_loopback
 from tests.support.runs import curve, event_files, line, shown
 
 ROOT = Path(__file__).parents[2]
@@ -31,12 +32,19 @@ def test_the_namespace_has_only_loopback(tmp_path):
     assert [row.split()[0] for row in said.splitlines()] == ["lo"]
 
 
+@pytest.mark.timeout(1800)  # for a whole file, each of whose tests has the usual limit
 @pytest.mark.parametrize("part", ["handles", "callbacks"])
 def test_on_a_cluster(tmp_path, part):
-    source = "import pytest, sys; sys.exit(pytest.main(sys.argv[1:]))"
     tests = Path(__file__).with_name("ray_cluster") / f"{part}.py"
     options = ["-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 'tests'}"]
-    said = run_on_loopback(tmp_path, source, tests, *options, env={"PYTHONPATH": str(ROOT)})
+    command, env = [sys.executable, "-m", "pytest", tests, *options], {"PYTHONPATH": str(ROOT)}
+    with (
+        (tmp_path / "output").open("w") as output,
+        on_loopback(command, tmp_path, env, stdout=output, stderr=output) as process,
+    ):
+        status = process.wait()
+    said = (tmp_path / "output").read_text()
+    assert status == 0, said
     assert re.search(r"^\d+ passed(, \d+ warnings?)? in ", said, re.MULTILINE), said
 
 

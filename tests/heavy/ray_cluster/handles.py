@@ -6,6 +6,7 @@ import os
 import pickle
 import signal
 import threading
+from types import SimpleNamespace
 
 import anyio
 import numpy as np
@@ -124,14 +125,20 @@ def test_a_task_that_never_flushes_loses_nothing(tmp_path, fails):
 
 
 def test_a_handle_that_outlives_its_task_is_waited_for(tmp_path, monkeypatch):
-    monkeypatch.setattr(relay, "_GRACE", 5)  # for a busy machine
-    with SyncRayLogger(tmp_path) as logger:
+    async def grace(seconds):  # lasts as long as the worker needs, however busy the machine is
+        graces.append(seconds)
+        eventually(lambda: shown(tmp_path), {("loss", "loss"): line(0, 100)})
+
+    graces = []
+    monkeypatch.setattr(relay, "asyncio", SimpleNamespace(sleep=grace))
+    with SyncRayLogger(tmp_path, close_timeout=120) as logger:
 
         @ray.remote
         def work():  # the worker keeps the function, and the handle with it
             log(logger, "loss", line(0, 100))
 
         ray.get(work.remote())
+    assert graces == [1]
     assert curve(tmp_path, "loss") == line(0, 100)
 
 
@@ -148,15 +155,15 @@ def test_the_run_ends_when_the_last_handle_is_dropped(tmp_path):
 
 def test_a_slow_disk_holds_the_worker_back(tmp_path):
     def stall(host):
-        store, host.disk = host._session.store, threading.Event()
-        store.names = lambda directory: host.disk.wait() and []
+        host.stalled, host.disk = threading.Event(), threading.Event()
+        host._session.store.names = lambda _: host.stalled.set() or (host.disk.wait() and [])
 
     with SyncRayLogger(tmp_path, capacity=100, flush_interval=0) as logger:
         ray.get(host_of(logger).__ray_call__.remote(stall))
         worker = threading.Thread(target=log, args=(logger, "loss", line(0, 5000)))
         worker.start()
-        # Both channels have a caller waiting, so nothing can move.
-        waits = lambda host: host._writer.channel.has_queue  # noqa: E731
+        # In this order, each wait is for good: the disk, the actor's channel, the worker's.
+        waits = lambda host: host.stalled.is_set() and host._writer.channel.has_queue  # noqa: E731
         eventually(lambda: ray.get(host_of(logger).__ray_call__.remote(waits)))
         eventually(lambda: logger._session.writer.channel.has_queue)
         with pytest.raises(aiotb.FullError):
