@@ -23,10 +23,8 @@ class TensorBoardOutputFormat(stock.TensorBoardOutputFormat):
     It extends that class because callbacks look for `writer` by `isinstance`.
     """
 
-    writer: Any
-
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.writer = SummaryWriter(folder)
+        self.writer: Any = SummaryWriter(folder)
 
     def write(
         self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0
