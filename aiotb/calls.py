@@ -4,16 +4,13 @@ Each takes its input at once and hands an operation to `_perform`, which is all 
 `SyncLogger` it blocks, and on `Logger` it is a coroutine.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from time import time
-from types import ModuleType
 from typing import Any, Generic, TypeVar
 
-from aiotb.format.draft import Draft
 from aiotb.format.points import Definition, Reduction
-from aiotb.pipeline import inputs
+from aiotb.media_calls import MediaCalls
 from aiotb.pipeline.options import (
     DEFAULT_CAPACITY,
     DEFAULT_INTERVAL,
@@ -34,7 +31,7 @@ Done = TypeVar("Done")  # what a call that may wait returns
 Noted = TypeVar("Noted")  # what a call that never waits returns
 
 
-class Calls(ABC, Generic[Done, Noted]):
+class Calls(MediaCalls[Done], Generic[Done, Noted]):
     _session_type = Session
 
     def __init__(
@@ -82,10 +79,6 @@ class Calls(ABC, Generic[Done, Noted]):
 
     @abstractmethod
     def _perform(self, operation: Operation[None]) -> Done: ...
-
-    @abstractmethod
-    def _put_made_aside(self, make: Callable[[], Row]) -> Done:
-        """Put a row that is costly to make, keeping that work off any event loop."""
 
     @abstractmethod
     def _noted(self) -> Noted: ...
@@ -190,172 +183,8 @@ class Calls(ABC, Generic[Done, Noted]):
         self._session.mark_epoch(number, split)
         return self._noted()
 
-    def histogram(
-        self,
-        name: str,
-        values: Any,
-        step: Any,
-        *,
-        split: str | None = None,
-        wall_time: float | None = None,
-        bins: Any = "tensorflow",
-    ) -> Done:
-        """Log the distribution of an array. Cancelled, it leaves nothing."""
-        draft = partial(_media().histogram, values, bins=bins)
-        return self._record(name, "histogram", draft, step, split, wall_time)
-
-    def histograms(
-        self,
-        arrays: Any,
-        step: Any,
-        *,
-        split: str | None = None,
-        wall_time: float | None = None,
-        gradients: bool = True,
-    ) -> Done:
-        """Log a histogram of each array in a nested mapping, or each parameter of a torch module.
-
-        A module's "fc.weight" is named "fc/weight", and its gradient "fc/weight/grad". All are
-        accepted or, if the call raises or is cancelled, none.
-        """
-        if hasattr(arrays, "named_parameters"):
-            arrays = _parameters_of(arrays, gradients)
-        if not isinstance(arrays, Mapping):
-            raise TypeError(
-                f"histograms takes a mapping or a torch module, not {type(arrays).__name__}"
-            )
-        record = self._session.rows.record
-        each = [
-            record(name, "histogram", partial(_media().histogram, values), step, split, wall_time)
-            for name, values in inputs.flattened(arrays)
-        ]
-        return self._put([Row.joined(each)])
-
-    def text(
-        self,
-        name: str,
-        text: str,
-        step: Any,
-        *,
-        split: str | None = None,
-        wall_time: float | None = None,
-    ) -> Done:
-        """Log a text, which TensorBoard shows as Markdown. Cancelled, it leaves nothing."""
-        return self._record(name, "text", partial(_media().text, text), step, split, wall_time)
-
-    def image(
-        self,
-        name: str,
-        image: Any,
-        step: Any,
-        *,
-        split: str | None = None,
-        wall_time: float | None = None,
-        dataformats: str = "CHW",
-    ) -> Done:
-        """Log an image or a batch: uint8, or floats from 0 to 1. Cancelled, it leaves nothing."""
-        draft = partial(_media().image, image, dataformats=dataformats)
-        return self._record(name, "image", draft, step, split, wall_time)
-
-    def figure(
-        self,
-        name: str,
-        figure: Any,
-        step: Any,
-        *,
-        split: str | None = None,
-        wall_time: float | None = None,
-        close: bool = True,
-    ) -> Done:
-        """Log a matplotlib figure, which is drawn at the call. Cancelled, it logs nothing."""
-        draft = partial(_media().figure, figure, close=close)
-        return self._record(name, "image", draft, step, split, wall_time)
-
-    def video(
-        self,
-        name: str,
-        frames: Any,
-        step: Any,
-        *,
-        split: str | None = None,
-        wall_time: float | None = None,
-        fps: float = 4,
-        dataformats: str = "NTCHW",
-    ) -> Done:
-        """Log frames as an animated GIF. Cancelled, it leaves nothing."""
-        draft = partial(_media().video, frames, fps=fps, dataformats=dataformats)
-        return self._record(name, "image", draft, step, split, wall_time)
-
-    def audio(
-        self,
-        name: str,
-        samples: Any,
-        step: Any,
-        *,
-        split: str | None = None,
-        wall_time: float | None = None,
-        sample_rate: int = 44100,
-    ) -> Done:
-        """Log a sound, with samples from -1 to 1. Cancelled, it leaves nothing."""
-        draft = partial(_media().audio, samples, sample_rate=sample_rate)
-        return self._record(name, "audio", draft, step, split, wall_time)
-
-    def pr_curve(
-        self,
-        name: str,
-        labels: Any,
-        predictions: Any,
-        step: Any,
-        *,
-        split: str | None = None,
-        wall_time: float | None = None,
-        num_thresholds: int = 127,
-        weights: Any = None,
-    ) -> Done:
-        """Log a precision-recall curve of probabilities. Cancelled, it leaves nothing."""
-        options = {"num_thresholds": num_thresholds, "weights": weights}
-        draft = partial(_media().pr_curve, labels, predictions, **options)
-        return self._record(name, "precision-recall curve", draft, step, split, wall_time)
-
-    def graph(self, model: Any, inputs: Any = None) -> Done:
-        """Log a graph: a torch module with sample `inputs`, an ONNX model, or `Node`s.
-
-        `Logger` traces a module on a worker thread, so leave the module alone until the call
-        returns. Cancelled, it leaves nothing.
-        """
-        draft = partial(_media().graph, model, inputs)
-        return self._put_made_aside(partial(self._session.rows.untagged, "graph", draft))
-
     def _definition_of(self, name: str) -> Definition | None:
         return self._session.writer.setup.routes.definitions.get(name)
 
-    def _record(
-        self,
-        name: str,
-        kind: str,
-        draft: Callable[[], Draft],
-        step: Any,
-        split: Any,
-        wall_time: Any,
-    ) -> Done:
-        return self._put([self._session.rows.record(name, kind, draft, step, split, wall_time)])
-
     def _put(self, rows: Iterable[Row]) -> Done:
         return self._perform(self._session.put(rows))
-
-
-def _parameters_of(module: Any, gradients: bool) -> dict[str, Any]:
-    arrays = {}
-    for dotted, parameter in module.named_parameters():
-        if parameter.numel():
-            arrays[name := dotted.replace(".", "/")] = parameter
-            if gradients and parameter.grad is not None:
-                arrays[f"{name}/grad"] = parameter.grad
-    return arrays
-
-
-def _media() -> ModuleType:
-    """Loaded on demand: most programs log scalars alone."""
-    from aiotb.format import media
-
-    return media
