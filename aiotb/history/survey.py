@@ -1,4 +1,4 @@
-"""The highest step of each tag in a directory, from its files' tails."""
+"""What a writer must know of the tags that a directory already holds."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,11 @@ from aiotb.history.event_file import EventFile
 from aiotb.storage.naming import is_by_copy
 
 _FIRST_WINDOW = 1 << 14
+
+
+def shown_tags(files: Sequence[EventFile]) -> list[str]:
+    """Those of which TensorBoard has been given a value. Reads the files whole."""
+    return sorted({tag for file in files for tag in file.contents.shown_tags()})
 
 
 def highest_steps(files: Sequence[EventFile]) -> dict[str, int]:

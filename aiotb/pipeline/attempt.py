@@ -6,6 +6,7 @@ from time import time
 
 from aiotb.format import events, hparams
 from aiotb.format.points import Array, Definition, Role
+from aiotb.history.survey import shown_tags
 from aiotb.history.totals import Totals
 from aiotb.pipeline import checkpoints
 from aiotb.pipeline.directories import Directories, Directory
@@ -102,8 +103,13 @@ class Attempt:
         top = self.directories.of("")
         top.add(b"")  # the file is made at once
         if (step := self._options.purge_step) is not None:
-            shown = self.directories.inherited_steps(Home.of("run", "")) or {}
-            top.add(events.purge(time(), step, shown))
+            top.add(events.purge(time(), step, self._shown_in(Home.of("run", ""))))
+
+    def _shown_in(self, home: Home) -> list[str]:
+        files = self.directories.inherited.by_home.get(home, ())
+        if any(file.home for file in files):  # a native logger's tails name hidden tags too
+            return shown_tags(files)
+        return list(self.directories.inherited_steps(home) or ())
 
     def _index(self, directories: Iterable[Directory], highest_steps: Array, after: int) -> None:
         for directory in () if self._options.verbatim else directories:

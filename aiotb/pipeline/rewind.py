@@ -18,6 +18,7 @@ from aiotb.history import stored
 from aiotb.history.contents import Extent, Supersession
 from aiotb.history.event_file import EventFile
 from aiotb.history.series import Series
+from aiotb.history.survey import shown_tags
 from aiotb.history.totals import Totals
 from aiotb.pipeline import checkpoints
 from aiotb.pipeline.directories import Directories
@@ -102,9 +103,8 @@ class Rewind:
             stale += (s for at, s in file.contents.purges if at >= (extents[file.name].kept or 0))
         if not stale:
             return
-        shown = {tag for file in files for tag in file.contents.shown_tags()}
         start, encoder = min(stale), ScalarEncoder()
-        directory.add(events.purge(time(), start, sorted(shown)))
+        directory.add(events.purge(time(), start, shown_tags(files)))
         for curve in curves:
             key, source = curve.stored.key, curve.stored.source
             directory.declare(key, curve.tag, source.name)

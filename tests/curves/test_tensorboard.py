@@ -4,6 +4,7 @@ import contextlib
 
 import aiotb
 from tests.support.board import LOADERS, eventually, tensorboard
+from tests.support.processes import run_python
 from tests.support.runs import line, log
 
 LAYOUTS = ("key", "split", "run")
@@ -130,3 +131,20 @@ def test_keys_advance_together_and_hparams_join_their_metrics(tmp_path):
                     },
                 )
             ] * 3
+
+
+def test_purge_step_spares_a_reduced_key_that_was_never_shown(tmp_path):
+    killed = """
+        logger = aiotb.SyncLogger("run", layout="run")
+        logger.define("reward", reduce="mean")
+        logger.scalars({"reward": 1, "loss": 1}, 5)
+        logger.flush()
+        os._exit(0)
+    """
+    run_python(tmp_path, killed)
+    with aiotb.SummaryWriter(tmp_path / "run", purge_step=3) as writer:
+        for name in ("reward", "loss"):
+            writer.add_scalar(name, 2, 7)
+    with tensorboard(tmp_path / "run", "rust") as board:
+        for name in ("loss", "reward"):
+            board.expect(".", name, [(7, 2)])
