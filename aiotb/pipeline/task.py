@@ -5,7 +5,6 @@ or gone.
 """
 
 import asyncio
-import selectors
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -18,6 +17,7 @@ from aiotb.pipeline.overlap import Overlap
 from aiotb.pipeline.router import Router
 from aiotb.pipeline.stream import Outlet
 from aiotb.pipeline.writer import Request, Writer
+from aiotb.storage.threads import OwnSelector
 
 _BACKOFF = (0.01, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)  # seconds before each further attempt
 _ATTEMPTS_BEFORE_TELLING = 3
@@ -38,9 +38,7 @@ class WriterTask:
         self._closing = self._drained = self._told_of_deletion = False
 
     def run(self) -> None:
-        # Unlike epoll, poll keeps no state in the kernel for a forked child to disturb.
-        selector = getattr(selectors, "PollSelector", selectors.SelectSelector)()
-        loop = asyncio.SelectorEventLoop(selector)
+        loop = asyncio.SelectorEventLoop(OwnSelector())
         loop.set_debug(False)
         try:
             self._writer.alarm = partial(loop.call_soon_threadsafe, self._alarm.set)

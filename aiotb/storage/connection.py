@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import errno
 import os
-import selectors
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVarTuple
 
 from aiotb.storage import urls
-from aiotb.storage.threads import OwnThread
+from aiotb.storage.threads import OwnSelector, OwnThread
 
 try:
     import fsspec
@@ -58,8 +57,7 @@ class _Loop(asyncio.SelectorEventLoop):
     """Runs the asynchronous file systems. fsspec's own loop cannot open a connection at exit."""
 
     def __init__(self) -> None:
-        # Unlike epoll, poll keeps no state in the kernel for a forked child to disturb.
-        super().__init__(getattr(selectors, "PollSelector", selectors.SelectSelector)())
+        super().__init__(OwnSelector())
         self._systems: dict[object, Any] = {}
 
     def shared(self, system: Any) -> Any:

@@ -1,7 +1,11 @@
 """The threads that writing depends on."""
 
+import selectors
 import threading
 from collections.abc import Callable
+
+# For their event loops. Unlike epoll, poll keeps no state in the kernel for a fork to disturb.
+OwnSelector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class OwnThread(threading.Thread):
