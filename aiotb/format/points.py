@@ -109,9 +109,9 @@ def run_starts(*columns: Array) -> Array:
     return changed.nonzero()[0]
 
 
-def run_slices(column: Array) -> list[slice]:
-    """A slice for each run of equal items."""
-    return [slice(*bounds) for bounds in pairwise([*run_starts(column).tolist(), len(column)])]
+def run_slices(*columns: Array) -> list[slice]:
+    """A slice for each run of equal rows."""
+    return [slice(*each) for each in pairwise([*run_starts(*columns).tolist(), len(columns[0])])]
 
 
 def is_ascending(column: Array) -> bool:

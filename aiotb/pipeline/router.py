@@ -80,10 +80,9 @@ class Router:
         if parcels:
             slots = slots.compress(slots["route"] != NO_ROUTE)
         if self._options.output != "events":
-            is_scalar = slots["parcel"] == 0
-            self._text.add(slots.compress(is_scalar), self._epochs)
-            if self._options.output == "text":  # other records have no text form
-                slots = slots.compress(~is_scalar)
+            taken = self._text.add(slots, parcels, self._epochs)
+            if self._options.output == "text":
+                slots = slots.compress(~taken)
         self._deliver(slots, parcels)
 
     def _deliver(self, slots: Array, parcels: dict[int, Parcel]) -> None:

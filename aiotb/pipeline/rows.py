@@ -29,8 +29,14 @@ class EpochMark(NamedTuple):
         return {None: self.epoch} if self.split is None else epochs | {self.split: self.epoch}
 
 
+class Line(NamedTuple):
+    """Stands in a key's plain-text file where a number would."""
+
+    text: str
+
+
 Instruction: TypeAlias = EpochMark | Definition | SideFile
-Parcel: TypeAlias = Instruction | Draft | tensors.Snapshot
+Parcel: TypeAlias = Instruction | Draft | Line | tensors.Snapshot
 
 
 class Row(NamedTuple):
@@ -161,6 +167,13 @@ class Rows:
         """A record of any other kind than a scalar."""
         with naming_the_key(name, split):
             return self._drafted(self._routes.plan(name, split, kind), draft, step, wall_time)
+
+    def line(self, name: Any, text: str, split: Any) -> Row:
+        """Only for a logger whose output is text."""
+        with naming_the_key(name, split):
+            route, token = self._routes.claim(self._routes.plan(name, split)), _token()
+        slot = pack_slot(route, token, 0, 0.0, time(), 1)
+        return Row(slot, 1, {token: Line(text)}, len(text) + _PARCEL_OVERHEAD)
 
     def untagged(
         self,

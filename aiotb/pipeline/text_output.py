@@ -5,6 +5,7 @@ from weakref import WeakValueDictionary
 
 from aiotb.format import lines
 from aiotb.format.points import Array, run_slices
+from aiotb.pipeline.rows import Line, Parcel
 from aiotb.pipeline.stream import Outlet, Stream
 from aiotb.pipeline.writer import Setup
 from aiotb.storage import Store, naming
@@ -33,15 +34,23 @@ class TextOutput:
         # By route and epoch. A stream lives for as long as it has something to write.
         self._streams: WeakValueDictionary[tuple[int, int | None], Stream] = WeakValueDictionary()
 
-    def add(self, slots: Array, epochs: dict[str | None, int]) -> None:
+    def add(self, slots: Array, parcels: dict[int, Parcel], epochs: dict[str | None, int]) -> Array:
+        """Returns which of the slots it took. The other records have no text form."""
+        taken = slots["parcel"] == 0
+        taken[~taken] = [isinstance(parcels[at], Line) for at in slots["parcel"][~taken].tolist()]
+        slots = slots.compress(taken)
         slots = slots.take(slots["route"].argsort(kind="stable"))
-        for run in run_slices(slots["route"]):
+        for run in run_slices(slots["route"], slots["parcel"]):
             own = slots[run]
             stream = self._stream(int(own["route"][0]), epochs)
+            if isinstance(line := parcels.get(int(own["parcel"][0])), Line):
+                data = f"{line.text}\n".encode()
+            else:
+                data = lines.encode(own["value"], own["count"])
             # Beside event files, those do the counting.
-            counted = len(own) if self._setup.options.output == "text" else 0
-            stream.add(lines.encode(own["value"], own["count"]), counted)
+            stream.add(data, len(own) if self._setup.options.output == "text" else 0)
             self._dirty[stream] = None
+        return taken
 
     def _stream(self, route: int, epochs: dict[str | None, int]) -> Stream:
         store, options, routes, *_ = self._setup

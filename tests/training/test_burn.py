@@ -6,6 +6,7 @@ import aiotb
 from aiotb.training import EarlyStopping, MemoryRun
 from aiotb.training.presets.burn import MetricLogger, learner_summary
 from tests.support.fronts import done, entered
+from tests.support.processes import run_python
 
 pytestmark = pytest.mark.anyio
 
@@ -106,7 +107,7 @@ def test_the_learner_summary_leaves_out_a_metric_of_texts(tmp_path):
 
 @pytest.mark.parametrize("rank", [0, 2])
 async def test_texts_are_lines_of_their_metrics_files(opener, tmp_path, rank):
-    many = [f"batch {number}" for number in range(1001)]
+    many = [f"batch {number}" for number in range(50)]
     folder = tmp_path / ("rank-2" if rank else "") / "train"
     async with entered(MetricLogger(opener, tmp_path, rank=rank)) as metrics:
         metrics.register(0, "GPU state")
@@ -117,6 +118,19 @@ async def test_texts_are_lines_of_their_metrics_files(opener, tmp_path, rank):
         assert await done(metrics.epochs()) == 2
         await done(metrics.log({0: "70 °C"}, 2, "train"))
     assert (folder / "epoch-2/GPU_state.log").read_bytes().decode() == "too\\nhot\n70 °C\n"
+
+
+def test_texts_keep_their_place_among_numbers_though_the_program_never_closes(tmp_path):
+    source = """
+        from aiotb.training.presets.burn import MetricLogger
+        metrics = MetricLogger(aiotb.SyncLogger, "run", flush_interval=3600)
+        metrics.register(0, "Mixed")
+        for entry in (1, 2, "a", "b", (3, 4), (5, "final"), 6):
+            metrics.log({0: entry}, 1, "train")
+        print(metrics.logger.stats().accepted)
+    """
+    assert run_python(tmp_path, source).stdout == "7\n"
+    assert (tmp_path / "run/train/epoch-1/Mixed.log").read_text() == "1\n2\na\nb\n3,4\n5,final\n6\n"
 
 
 @pytest.mark.parametrize("in_memory", [False, True])

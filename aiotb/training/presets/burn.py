@@ -3,22 +3,20 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
-from posixpath import join
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from aiotb.calls import Done
 from aiotb.format import lines
-from aiotb.format.draft import SideFile
 from aiotb.format.escapes import printable
 from aiotb.format.points import Key
 from aiotb.history.run import read
 from aiotb.history.series import Series
 from aiotb.history.text_logs import spelled
 from aiotb.pipeline import inputs
-from aiotb.pipeline.rows import instruction, naming_the_key
-from aiotb.storage import Location, naming
+from aiotb.pipeline.rows import naming_the_key
+from aiotb.storage import Location
 from aiotb.training.console import log
 from aiotb.training.presets.preset import Opener, Preset
 from aiotb.training.summary import Summary, summarize
@@ -29,7 +27,6 @@ if TYPE_CHECKING:
 __all__ = ["MetricLogger", "learner_summary"]
 
 _SPLITS = ("train", "valid", "test")
-_MOST_HELD = 1000  # texts; adding any rewrites their file, so they go in batches
 
 
 class MetricLogger(Preset[Done]):
@@ -46,7 +43,6 @@ class MetricLogger(Preset[Done]):
         self._evaluation = evaluation
         self._names: dict[Hashable, str] = {}
         self._epoch: int | None = None
-        self._held: dict[str, list[str]] = {}  # the lines that a logger has no call for, by file
 
     def register(
         self,
@@ -71,36 +67,23 @@ class MetricLogger(Preset[Done]):
     ) -> Done:
         """Log an update, by id: each a number, a `(mean, count)`, a `(value, "final")` or a text.
 
-        A final value that ends an epoch's file replaces its mean. Texts may be held until the next
-        flush. Bad input logs nothing; cancelled, it logs with the next call.
+        A final value that ends an epoch's file replaces its mean. Bad input logs nothing;
+        cancelled, it logs with the next call.
         """
         place, epoch = self._place(split, tag), inputs.integer(epoch, "epoch", lowest=1)
         taken = [self._taken(metric, entry) for metric, entry in entries.items()]
         post, logger = self._outbox.post, self.logger
         if not self._evaluation:
             if self._epoch not in (None, epoch):
-                self._post_remainder()
                 post(logger.flush)
             post(logger.epoch, epoch, split=place)
             self._epoch = epoch
-        is_due = False
         for name, value, count in taken:
             if isinstance(value, str):
-                path = naming.text_path(Key(name, place), self._epoch)
-                held = self._held.setdefault(join(naming.rank_directory(logger.rank), path), [])
-                held.append(value)
-                # A line that reads as a number must not fall behind those logged after it.
-                is_due |= len(held) >= _MOST_HELD or lines.decode(value) is not None
+                post(logger._put, [logger._session.rows.line(name, value, place)])
             elif count:
                 post(logger.scalar, name, value, 0, split=place, count=count)
-        if is_due:
-            self._post_remainder()
         return self._outbox.send()
-
-    def flush(self) -> Done:
-        """Wait until all entries are in their files. Cancelling it ends only the wait."""
-        self._post_remainder()
-        return super().flush()
 
     def end_epoch(self) -> Done:
         """Wait until the epoch is in its files. Cancelling it ends only the wait."""
@@ -159,11 +142,11 @@ class MetricLogger(Preset[Done]):
         """The highest epoch that has a file, tagged ones included; 0 if there is none."""
         if self._evaluation:
             log.warning("A logger in evaluation mode has no epochs.")
-        return self._ask(lambda run: 0 if self._evaluation else _highest_epoch(run))
+        return self._outbox.ask(lambda run: 0 if self._evaluation else _highest_epoch(run))
 
     def split_exists(self, split: str) -> Any:
         """Whether anything is stored below `<path>/<split>`."""
-        return self._ask(lambda run: split in _splits_of(run))
+        return self._outbox.ask(lambda run: split in _splits_of(run))
 
     def _place(self, split: str, tag: str | None) -> str | None:
         if split not in _SPLITS:
@@ -186,19 +169,6 @@ class MetricLogger(Preset[Done]):
                 return name, f"{line.strip()},final", 1
             return name, value, inputs.integer(count, "count", lowest=0)
 
-    def _post_remainder(self) -> None:
-        """Flushes keep these lines in order with the numbers, which are appended another way."""
-        held, self._held = self._held, {}
-        if held:
-            post, logger = self._outbox.post, self.logger
-            post(logger.flush)
-            post(logger._put, [instruction(_appending(*each)) for each in held.items()])
-            post(logger.flush)
-
-    def _ask(self, question: Callable[["Run"], object], raw: bool = False) -> Any:
-        self._post_remainder()
-        return self._outbox.ask(question, raw=raw)
-
     def _ask_of(
         self,
         name: str,
@@ -216,7 +186,7 @@ class MetricLogger(Preset[Done]):
                 replace(series, definition=self.logger._definition_of(name) or series.definition)
             )
 
-        return self._ask(answer, raw)
+        return self._outbox.ask(answer, raw=raw)
 
 
 def learner_summary(
@@ -232,11 +202,6 @@ def learner_summary(
     means = summarize(run, names).means
     fitted = {key: series for key, series in means.items() if key.split in ("train", "valid")}
     return Summary(fitted, _highest_epoch(run), model)
-
-
-def _appending(path: str, texts: list[str]) -> SideFile:
-    added = "".join(f"{text}\n" for text in texts).encode()
-    return SideFile(path, len(added), lambda present: (present or b"") + added)
 
 
 def _best_epoch(series: Series, last: int) -> int | None:
