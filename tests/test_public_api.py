@@ -90,7 +90,8 @@ def signature(name, node):
 
 
 def surface():
-    return [signature(name, node) for name, node in public_nodes()]
+    nodes = sorted(public_nodes(), key=lambda named: named[0])  # wherever each is defined
+    return [signature(name, node) for name, node in nodes]
 
 
 def test_the_public_surface_is_as_pinned():
