@@ -85,7 +85,8 @@ class ScalarWriter:
         walltime: float | None = None,
         new_style: bool = False,
         double_precision: bool = False,
-        display_name: str | None = None,  # as keyword-only, these two would slow every call
+        *,
+        display_name: str | None = None,
         summary_description: str | None = None,
     ) -> None:
         """Log one number. It is always stored exactly, in a form that both loaders show.

@@ -182,7 +182,7 @@ def test_a_signature_is_torch_s_plus_optional_keywords(method):
     )
     assert ours[: len(theirs)] == theirs
     for _, kind, default in ours[len(theirs) :]:
-        assert kind is inspect.Parameter.KEYWORD_ONLY or method == "add_scalar"  # for its speed
+        assert kind is inspect.Parameter.KEYWORD_ONLY
         assert default is not inspect.Parameter.empty
 
 
