@@ -71,7 +71,7 @@ class Disk:
         append = local._LocalFile.append
 
         def append_when_free(file, data):
-            if not self._free.wait(20):  # whoever was to release it is waiting for this write
+            if not self._free.wait(120):  # whoever was to release it is waiting for this write
                 self._waited_for = True
                 self._free.set()
             return append(file, data)
