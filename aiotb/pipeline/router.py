@@ -40,7 +40,7 @@ class Router:
         slots, parcels = batch
         start = 0
         if parcels:
-            slots = self._with_tensors_fetched(slots, parcels)
+            slots = tensors.filled_in(slots, parcels, self._spoil)
             for position in (slots["route"] == NO_ROUTE).nonzero()[0].tolist():
                 instruction = parcels[int(slots["parcel"][position])]
                 if isinstance(instruction, EpochMark):  # no point may be sorted across it
@@ -53,19 +53,6 @@ class Router:
     def finish(self) -> None:
         self._deliver(self.steps.close_all(), {})
         self.attempt.finish(self.steps.highest)
-
-    def _with_tensors_fetched(self, slots: Array, parcels: dict[int, Parcel]) -> Array:
-        waiting = {at: each for at, each in parcels.items() if isinstance(each, tensors.Snapshot)}
-        if not waiting:
-            return slots
-        chosen = np.isin(slots["parcel"], list(waiting))  # both are in the order of the slots
-        try:
-            slots["value"][chosen] = tensors.fetch(list(waiting.values()))
-        except Exception as error:
-            self._spoil(error)
-            return slots[~chosen]
-        slots["parcel"][chosen] = 0
-        return slots
 
     def _obey(self, instruction: Parcel) -> None:
         if isinstance(instruction, EpochMark):

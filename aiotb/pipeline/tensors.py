@@ -6,10 +6,12 @@ refused, at the call. Neither framework is imported; whoever holds its arrays ha
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from aiotb.format.points import Array
 
 _DEVICES = ("cpu", "cuda")  # the kinds whose rules for threads and streams `_fetch_torch` follows
 
@@ -29,6 +31,23 @@ def snapshot(value: Any) -> Snapshot | None:
     if (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
         return _snapshot_jax(value, jax)
     return None
+
+
+def filled_in(
+    slots: Array, parcels: Mapping[int, object], spoil: Callable[[Exception], None]
+) -> Array:
+    """The slots, with their snapshots' numbers or, if that fails, without those slots."""
+    waiting = {at: each for at, each in parcels.items() if isinstance(each, Snapshot)}
+    if not waiting:
+        return slots
+    chosen = np.isin(slots["parcel"], list(waiting))  # both are in the order of the slots
+    try:
+        slots["value"][chosen] = fetch(list(waiting.values()))
+    except Exception as error:
+        spoil(error)
+        return slots[~chosen]
+    slots["parcel"][chosen] = 0
+    return slots
 
 
 def fetch(snapshots: Sequence[Snapshot]) -> list[float]:

@@ -28,13 +28,7 @@ class Shipment(NamedTuple):
 def pack(batch: Batch, routes: Routes, refuse: Refuse) -> Shipment:
     """On the sender. A record that cannot be encoded is refused, and the rest goes on."""
     slots, parcels = batch
-    deferred = {t: each for t, each in parcels.items() if isinstance(each, tensors.Snapshot)}
-    if deferred:
-        chosen = np.isin(slots["parcel"], list(deferred))  # both are in the order of the slots
-        try:
-            slots["value"][chosen], slots["parcel"][chosen] = tensors.fetch([*deferred.values()]), 0
-        except Exception as error:
-            refuse(error)
+    slots = tensors.filled_in(slots, parcels, refuse)
     packed: dict[int, bytes | EpochMark | Definition] = {}
     for slot in slots[slots["parcel"] != 0]:
         parcel = parcels[token := int(slot["parcel"])]
