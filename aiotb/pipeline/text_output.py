@@ -36,7 +36,7 @@ class TextOutput:
 
     def add(self, slots: Array, parcels: dict[int, Parcel], epochs: dict[str | None, int]) -> Array:
         """Returns which of the slots it took. The other records have no text form."""
-        taken = slots["parcel"] == 0
+        taken: Array = slots["parcel"] == 0
         taken[~taken] = [isinstance(parcels[at], Line) for at in slots["parcel"][~taken].tolist()]
         slots = slots.compress(taken)
         slots = slots.take(slots["route"].argsort(kind="stable"))
