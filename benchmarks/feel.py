@@ -63,8 +63,8 @@ def share_taken(scratch, subject):
     warm_up(subject, scratch)
     keys, clock, in_calls, held_up = names(20), time.perf_counter, 0.0, 0.0
     with opened(subject, f"{scratch}/run") as log:
-        for step in range(-50, 100 * SECONDS):
-            if step == 0:  # the directories are made by now
+        for step in range(50 + 100 * SECONDS):
+            if step == 50:  # the directories are made by now
                 began, in_calls, held_up = clock(), 0.0, 0.0
             start = clock()
             for key in keys:
