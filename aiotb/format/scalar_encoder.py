@@ -17,7 +17,8 @@ from aiotb.format import framing
 from aiotb.format.points import Array, Role
 from aiotb.format.schema import Event, Summary
 
-_CHUNK = 8192  # points encoded at once; their working arrays stay in the cache
+_CHUNK = 16384  # points encoded at once; their working arrays stay in the cache
+_FEW = 2048  # points
 _HEAD_CLASS = 32  # heads are copied in multiples of this; no tail is narrower
 
 
@@ -162,16 +163,21 @@ def _tails(tail: Tail, slots: Array, seeds: Array) -> Array:
     _put_steps(tail, tails["step"], slots["step"])
     for name in ("wall_time", "value", "count")[: 2 + tail.counted]:
         tails[name] = slots[name]
-    # The CRC is affine: that of a record is its seed, XOR the effect of each pair of tail bytes.
-    pairs = tails.view("<u2").reshape(len(slots), -1).T[:-2]
-    effects, table_starts = _crc_effects(tail.payload_size)
-    together = _CHUNK // len(slots)  # each look-up lets go of the GIL, so small batches make few
-    for first in range(0, len(pairs), together):
-        some = slice(first, first + together)
-        terms = effects.take(np.add(pairs[some], table_starts[some], order="C"), mode="wrap")
-        seeds ^= np.bitwise_xor.reduce(terms) if together > 1 else terms[0]
-    tails["checksum"] = framing.masked(seeds)
+    tails["checksum"] = framing.masked(_crcs(tails, seeds))
     return tails
+
+
+def _crcs(tails: Array, seeds: Array) -> Array:
+    """The CRC is affine: a record's is its seed, XOR the effect of each pair of tail bytes."""
+    pairs = tails.view("<u2").reshape(len(tails), -1).T[:-2]
+    effects = _crc_effects(2 * len(pairs))
+    if len(tails) <= _FEW:  # each look-up lets go of the GIL, so they make a single one
+        starts = np.arange(0, effects.size, effects.shape[1])[:, None]
+        seeds ^= np.bitwise_xor.reduce(effects.take(np.add(pairs, starts, order="C"), mode="wrap"))
+    else:
+        for table, column in zip(effects, pairs, strict=True):
+            seeds ^= table.take(column, mode="wrap")
+    return seeds
 
 
 def _put_steps(tail: Tail, varints: Array, steps: Array) -> None:
@@ -186,7 +192,7 @@ def _put_steps(tail: Tail, varints: Array, steps: Array) -> None:
 
 
 @cache
-def _crc_effects(size: int) -> tuple[Array, Array]:
+def _crc_effects(size: int) -> Array:
     """What each value of each byte pair, among a payload's last `size` bytes, does to its CRC."""
     blank = crc32c(bytes(size))
     by_bit = [crc32c((1 << bit).to_bytes(size, "little")) ^ blank for bit in range(8 * size)]
@@ -194,4 +200,4 @@ def _crc_effects(size: int) -> tuple[Array, Array]:
     effects = np.zeros((len(bits), 1 << 16), np.uint32)
     for bit in range(16):
         effects[:, 1 << bit : 2 << bit] = effects[:, : 1 << bit] ^ bits[:, bit, None]
-    return effects.ravel(), np.arange(len(bits))[:, None] << 16
+    return effects

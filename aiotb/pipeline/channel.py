@@ -188,7 +188,7 @@ class Channel:
             return True
         if row.parcel_bytes and parcel_bytes + row.parcel_bytes > PARCEL_CAPACITY:
             return False
-        return slot_bytes + len(row.slots) <= self._capacity
+        return slot_bytes + len(row.slots) <= self._capacity and not row.goes_alone
 
     def _half_full(self) -> bool:
         return len(self.slots) >= self._half or 2 * self._parcel_bytes >= PARCEL_CAPACITY

@@ -44,6 +44,8 @@ class Row(NamedTuple):
     points: int
     parcels: Mapping[int, Parcel] = {}  # by the token in their slots
     parcel_bytes: int = 0
+    goes_alone: bool = False
+    """Waits for an empty channel, since batches that fit the processor's cache are faster."""
 
     @staticmethod
     def joined(rows: Sequence["Row"]) -> "Row":
@@ -146,12 +148,14 @@ class Rows:
                 if len(column) != size:
                     raise ValueError(f"there are {size} values, but {len(column)} {field}s")
             shared["route"] = self._routes.claim(self._routes.plan(name, split))
-        if size > most and not is_ascending(columns["step"]):  # or later rows would be late
+        if size <= most:
+            return iter([_row_of(columns, shared, 0, size)])
+        if not is_ascending(columns["step"]):  # or later rows would be late
             order = columns["step"].argsort(kind="stable")
             columns = {field: column[order] for field, column in columns.items()}
-        part = most if size <= most else (most + 3) // 4  # the writer works while parts are made
+        part = (most + 2) // 3  # each is made while the writer works on the one before
         return (
-            _row_of(columns, shared, start, min(size, start + part))
+            _row_of(columns, shared, start, min(size, start + part))._replace(goes_alone=True)
             for start in range(0, size, part)
         )
 

@@ -80,6 +80,8 @@ class Session:
             if not writer.closing:
                 break
         trouble = writer.trouble
+        if trouble and row.goes_alone:  # while storage fails, all the room is for keeping points
+            return self.offer(row._replace(goes_alone=False))
         if (trouble and options.on_error == "warn") or (
             options.on_full == "drop" and not writer.finished.is_set
         ):

@@ -94,6 +94,19 @@ def test_with_warn_training_goes_on_and_the_loss_is_counted(tmp_path, disk, capl
     assert "unwritten points" in caplog.text
 
 
+def test_a_long_series_fills_the_whole_channel_before_a_failure_refuses_it(tmp_path, disk):
+    with aiotb.SyncLogger(tmp_path, capacity=30) as logger:
+        disk.room = 0
+        logger.series("backlog", np.zeros(30), range(30))  # more than this is not taken
+        with pytest.raises(aiotb.WriteError):
+            logger.flush()
+        with pytest.raises(aiotb.WriteError, match="unwritten points: 60"):
+            logger.series("x", np.arange(100) + 0.5, range(100))
+        disk.room = None
+        eventually(lambda: logger.stats().written, 60)
+    assert curve(tmp_path, "x") == line(0, 30)
+
+
 def test_with_warn_a_directory_that_appears_later_gets_everything(tmp_path):
     (obstacle := tmp_path / "run").touch()
     with aiotb.SyncLogger(obstacle, on_error="warn") as logger:
