@@ -15,7 +15,7 @@ import pytest
 import aiotb
 from aiotb.storage import local
 from tests.support.board import eventually
-from tests.support.processes import run_python
+from tests.support.processes import own_threads, run_python
 from tests.support.runs import curve, event_files, line, log, shown
 
 
@@ -180,12 +180,12 @@ def test_slow_writes_overlap(tmp_path, monkeypatch):
         return append(file, data)
 
     monkeypatch.setattr(local._LocalFile, "append", slowly)
-    threads = threading.active_count()
+    threads = own_threads()
     with aiotb.SyncLogger(tmp_path) as logger:
         logger.scalars({f"key{n}": n for n in range(40)}, 0)
     assert eight_at_once.is_set()
     assert len(shown(tmp_path)) == 40
-    assert threading.active_count() <= threads
+    assert own_threads() <= threads
 
 
 def test_a_write_that_never_returns_is_reported_to_those_who_wait(tmp_path, disk):

@@ -11,6 +11,7 @@ import trio.testing
 
 import aiotb
 from tests.support.board import eventually
+from tests.support.processes import own_threads
 from tests.support.runs import curve, event_files, line, shown
 
 NEVER = 3600
@@ -267,8 +268,8 @@ async def test_points_are_written_while_the_callers_loop_is_blocked(tmp_path, di
 @pytest.mark.anyio
 async def test_a_directory_that_cannot_be_written_fails_on_entry(tmp_path):
     (tmp_path / "file").touch()
-    threads = threading.active_count()
+    threads = own_threads()
     with pytest.raises(aiotb.WriteError, match=r"file/run.*Not a directory"):
         async with aiotb.Logger(tmp_path / "file" / "run"):
             pytest.fail("entered")
-    assert threading.active_count() <= threads
+    assert own_threads() <= threads

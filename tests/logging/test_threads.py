@@ -15,6 +15,7 @@ from aiotb.format.draft import Draft
 from aiotb.format.schema import Event
 from aiotb.pipeline import router
 from tests.support.board import eventually
+from tests.support.processes import own_threads
 from tests.support.runs import curve, line, log, shown
 
 
@@ -144,7 +145,7 @@ def test_a_record_that_cannot_be_encoded_is_reported_and_costs_no_other(tmp_path
 
 def resources():
     gc.collect()
-    return threading.active_count(), len(os.listdir("/dev/fd"))
+    return own_threads(), len(os.listdir("/dev/fd"))
 
 
 @pytest.mark.parametrize("front", [aiotb.SyncLogger, aiotb.SummaryWriter])

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
 from pathlib import Path
 
 
@@ -25,3 +26,8 @@ def run_python(directory, source, *args, status=0, env=None):
     )
     assert done.returncode == status, done.stderr
     return done
+
+
+def own_threads():
+    """aiotb's threads in this process. Trio and the test runner start others when they please."""
+    return {thread for thread in threading.enumerate() if thread.name.startswith("aiotb")}
