@@ -1,7 +1,5 @@
 """Seconds per training step of a small Lightning model that logs eight scalars at every step.
 
-    python benchmarks/lightning_step.py
-
 "none" has no logger. "null" has one that does nothing, and so shows what Lightning itself spends
 on gathering metrics for any logger. Times cover the whole of `fit`, which closes the logger.
 """
@@ -21,8 +19,9 @@ from lightning.pytorch import loggers
 from aiotb.integrations.lightning import TensorBoardLogger
 
 SCALARS = 8
-STEPS = 300
-ROUNDS = 15
+STEPS = 150
+ROUNDS = 30
+HOOKS = ("log_metrics", "log_hyperparams", "save", "finalize")
 
 
 class NullLogger(loggers.Logger):
@@ -59,11 +58,32 @@ class Model(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.01)
 
 
-def seconds_per_step(kind: str, steps: int) -> float:
-    model, batches = Model(), torch.randn(steps, 16, 32)
+class Stopwatch:
+    """Adds up the time inside the functions that it wraps, which may call one another."""
+
+    def __init__(self) -> None:
+        self.seconds, self._depth = 0.0, 0
+
+    def wrap(self, function: Callable[..., object]) -> Callable[..., object]:
+        def timed(*args: object, **kwargs: object) -> object:
+            self._depth, began = self._depth + 1, time.perf_counter()
+            result = function(*args, **kwargs)
+            self._depth -= 1
+            self.seconds += 0 if self._depth else time.perf_counter() - began
+            return result
+
+        return timed
+
+
+def seconds_per_step(kind: str, steps: int) -> tuple[float, float]:
+    """In all, and in the logger's hooks and threads."""
+    model, batches, hooks = Model(), torch.randn(steps, 16, 32), Stopwatch()
     with tempfile.TemporaryDirectory() as directory:
+        if logger := LOGGERS[kind](directory):
+            for hook in HOOKS:
+                setattr(logger, hook, hooks.wrap(getattr(logger, hook)))
         trainer = lightning.Trainer(
-            logger=LOGGERS[kind](directory),
+            logger=logger,
             log_every_n_steps=1,
             max_epochs=1,
             accelerator="cpu",
@@ -73,15 +93,16 @@ def seconds_per_step(kind: str, steps: int) -> float:
             enable_progress_bar=False,
         )
         gc.collect()
-        began = time.perf_counter()
+        began, elsewhere = time.perf_counter(), time.process_time() - time.thread_time()
         trainer.fit(model, batches)
-        return (time.perf_counter() - began) / steps
+        elsewhere = time.process_time() - time.thread_time() - elsewhere
+        return (time.perf_counter() - began) / steps, (hooks.seconds + elsewhere) / steps
 
 
-def measure() -> dict[str, float]:
-    """Seconds per step, under the keys "none", "null", "stock" and "aiotb".
+def measure() -> dict[str, tuple[float, float]]:
+    """Both figures of a step, under the keys "none", "null", "stock" and "aiotb".
 
-    Each round runs all four, beginning with a different one. A logger's figure is that of "none"
+    Each round runs all four, beginning with a different one. A logger's total is that of "none"
     plus its median excess over "none" within a round, which cancels the machine's slow drifts.
     """
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
@@ -97,17 +118,11 @@ def measure() -> dict[str, float]:
                 kinds.append(kinds.pop(0))
     finally:
         torch.set_num_threads(threads)
-    base = statistics.median(each["none"] for each in rounds)
+    base = statistics.median(each["none"][0] for each in rounds)
     return {
-        kind: base + statistics.median(each[kind] - each["none"] for each in rounds)
+        kind: (
+            base + statistics.median(each[kind][0] - each["none"][0] for each in rounds),
+            statistics.median(each[kind][1] for each in rounds),
+        )
         for kind in LOGGERS
     }
-
-
-if __name__ == "__main__":
-    seconds = measure()
-    for kind, figure in seconds.items():
-        print(f"{kind:6}{figure * 1e6:8.0f} µs a step")
-    for floor in ("none", "null"):
-        share = (seconds["aiotb"] - seconds[floor]) / (seconds["stock"] - seconds[floor])
-        print(f"over {floor}, aiotb adds {share:.0%} of what the stock logger adds")

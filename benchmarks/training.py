@@ -31,10 +31,18 @@ def report():
     row = f"{ours * 1e6:.2f}", f"{torch * 1e6:.0f}", f"{ours / torch:.3f}"
     header = "µs for an update of two values", "µs for torch's `add_scalar`", "Ratio"
     print_table("A reporter on which nothing fires", header, [row])
-    steps = isolated(lightning)
-    added = {logger: seconds - steps["none"] for logger, seconds in steps.items()}
-    rows = [
-        (logger, f"{steps[logger] * 1e6:.0f}", f"{more * 1e6:.0f}", f"{more / added['stock']:.2f}")
-        for logger, more in added.items()
-    ]
-    print_table("A Lightning step", ("Logger", "µs a step", "µs added", "Of the stock one's"), rows)
+    rows, steps = [], isolated(lightning)
+    (bare, _), (stock, in_stock) = steps["none"], steps["stock"]
+    for logger, (total, inside) in steps.items():
+        times = (f"{seconds * 1e6:z.0f}" for seconds in (total, total - bare, inside))
+        shares = (total - bare) / (stock - bare), inside / in_stock
+        rows.append((logger, *times, *(f"{share:z.2f}" for share in shares)))
+    header = (
+        "Logger",
+        "µs a step",
+        "Added",
+        "In the logger",
+        "Added, of stock's",
+        "In it, of stock's",
+    )
+    print_table("A Lightning step", header, rows)
