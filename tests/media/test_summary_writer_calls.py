@@ -27,7 +27,6 @@ from tests.support.runs import curve
         ("add_pr_curve_raw", ("p", *[[1]] * 5, [1, 2]), ValueError, "equally long"),
         ("add_custom_scalars_marginchart", (["a", "b"],), ValueError, "3 tags"),
         ("add_custom_scalars_multilinechart", ("loss",), TypeError, "list of tags"),
-        ("add_scalar", ("x", 1, 0, None, False, False, 3), TypeError, "'x': display_name"),
         ("add_hparams", ({"lr": 1}, {}, {"lr": ["high"]}), TypeError, "domain of 'lr'"),
         ("add_hparams", ({"lr": 1}, {}, {"rate": [1]}), TypeError, "unknown hyperparameters"),
         ("add_hparams", ({"lr": 1}, {"good": 1, "bad": "x"}), TypeError, "'bad'"),
@@ -135,3 +134,9 @@ def test_records_are_encoded_at_exit_without_torch_or_tensorboard(tmp_path):
     subprocess.run([sys.executable, "-c", NEVER_CLOSED, tmp_path], check=True)
     assert EventAccumulator(str(tmp_path)).Reload().Tags()["images"] == ["picture", "clip"]
     assert "00000/default/sprite.png" in (tmp_path / "projector_config.pbtxt").read_text()
+
+
+def test_a_label_that_is_no_text_is_refused_and_leaves_nothing(tmp_path):
+    with aiotb.SummaryWriter(tmp_path) as writer, pytest.raises(TypeError, match="'x': display_n"):
+        writer.add_scalar("x", 1, 0, display_name=3)
+    assert aiotb.read(tmp_path).keys() == []
