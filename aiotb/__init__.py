@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from aiotb import pickles
 from aiotb.errors import ClosedError, DamageWarning, Error, FullError, WriteError
 from aiotb.format.points import Definition, Key
+from aiotb.loggers.blocking import SyncLogger
 from aiotb.pipeline.shared.counters import Stats
 from aiotb.settings.monitor import Monitor
 from aiotb.settings.options import Checkpoint
-from aiotb.sync import SyncLogger
 
 __all__ = [
     "Checkpoint",
@@ -41,30 +41,30 @@ pickles.install()
 
 # These bring asyncio, protobuf or the codecs with them, so they load when they are first used.
 _ON_DEMAND = {
-    "Logger": "aiotb.logger",
+    "Logger": "aiotb.loggers.awaited",
     "Node": "aiotb.format.media",
-    "Run": "aiotb.history.run",
-    "Runs": "aiotb.history.runs",
-    "Series": "aiotb.history.series",
+    "Run": "aiotb.reading.run",
+    "Runs": "aiotb.queries.runs",
+    "Series": "aiotb.reading.series",
     "SummaryWriter": "aiotb.integrations.summary_writer",
-    "check": "aiotb.history.checking",
-    "follow": "aiotb.history.following",
+    "check": "aiotb.queries.checking",
+    "follow": "aiotb.reading.following",
     "patch": "aiotb.integrations.patching",
-    "read": "aiotb.history.run",
-    "read_runs": "aiotb.history.runs",
+    "read": "aiotb.reading.run",
+    "read_runs": "aiotb.queries.runs",
     "rewrite": "aiotb.rewriting.job",
 }
 
 if TYPE_CHECKING:
     from aiotb.format.media import Node
-    from aiotb.history.checking import check
-    from aiotb.history.following import follow
-    from aiotb.history.run import Run, read
-    from aiotb.history.runs import Runs, read_runs
-    from aiotb.history.series import Series
     from aiotb.integrations.patching import patch
     from aiotb.integrations.summary_writer import SummaryWriter
-    from aiotb.logger import Logger
+    from aiotb.loggers.awaited import Logger
+    from aiotb.queries.checking import check
+    from aiotb.queries.runs import Runs, read_runs
+    from aiotb.reading.following import follow
+    from aiotb.reading.run import Run, read
+    from aiotb.reading.series import Series
     from aiotb.rewriting.job import rewrite
 else:
 

@@ -14,9 +14,9 @@ from aiotb.format.points import Definition
 from aiotb.pipeline import launch, writer
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.shared.counters import Stats
-from aiotb.recording.routes import RouteTable
-from aiotb.recording.setup import Setup
 from aiotb.settings.options import Options
+from aiotb.writing.routes import RouteTable
+from aiotb.writing.setup import Setup
 
 _OPTIONS = (
     *("layout", "capacity", "flush_interval", "close_timeout", "on_full", "on_error"),
@@ -46,17 +46,26 @@ def _routes(options: _Fields, definitions: list[Definition]) -> RouteTable:
     return RouteTable({}, {definition.name: definition for definition in definitions})
 
 
-def _in_awaiting(name: str) -> Any:
-    """That module is loaded only when it is needed, since it brings asyncio with it."""
-    if name != "Pacer":
-        raise AttributeError(name)
-    return import_module("aiotb.pipeline.caller.awaiting").Pacer
+def _moved_to(module: str) -> dict[str, object]:
+    """The members of a module that loads its successor only when a pickle asks for a name."""
+
+    def find(name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(import_module(module), name)
+
+    return {"__getattr__": find}
 
 
 def install() -> None:
     vars(writer).update(Setup=_Fields, Stats=Stats)  # this name is now a package's
     gone: dict[str, dict[str, object]] = {
-        "aiotb.pipeline.awaiting": {"__getattr__": _in_awaiting},
+        "aiotb.history.series": _moved_to("aiotb.reading.series"),
+        "aiotb.logger": _moved_to("aiotb.loggers.awaited"),
+        "aiotb.recording.routes": _moved_to("aiotb.writing.routes"),
+        "aiotb.recording.setup": _moved_to("aiotb.writing.setup"),
+        "aiotb.sync": _moved_to("aiotb.loggers.blocking"),
+        "aiotb.pipeline.awaiting": _moved_to("aiotb.pipeline.caller.awaiting"),
         "aiotb.pipeline.options": {"Options": _Fields},
         "aiotb.pipeline.routes": {"Routes": _routes},
         "aiotb.pipeline.session": {"Session": _OldSession},

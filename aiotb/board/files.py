@@ -21,8 +21,8 @@ from aiotb.format import events
 from aiotb.format.framing import OVERHEAD, read_record
 from aiotb.format.points import Key, Kind, Points
 from aiotb.format.schema import Event
-from aiotb.history.contents import Contents, Keep, Label
-from aiotb.history.event_file import EventFile
+from aiotb.reading.contents import Contents, Keep, Label
+from aiotb.reading.event_file import EventFile
 from aiotb.storage import Store
 
 _FILE_BYTES, _LABEL_BYTES, _PIECE_BYTES = 4000, 700, 800  # Python's objects, beside the arrays

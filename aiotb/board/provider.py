@@ -18,10 +18,10 @@ from aiotb.board import stock
 from aiotb.board.records import Records, plugins_of, records_for, spread
 from aiotb.board.snapshot import Snapshot, Stub
 from aiotb.board.sweep import Sweep, answers, survey
-from aiotb.display.thinning import thinned
 from aiotb.format import events, hparams
 from aiotb.format.points import Array, Key
-from aiotb.history.series import Series
+from aiotb.reading.series import Series
+from aiotb.render.thinning import thinned
 
 T = TypeVar("T")
 ByRunAndTag: TypeAlias = dict[str, dict[str, T]]

@@ -9,10 +9,10 @@ from aiotb.board.files import Cache, CachedFile
 from aiotb.format.framing import read_record
 from aiotb.format.points import Definition, Key, Kind
 from aiotb.format.schema import Event, Message
-from aiotb.history.finding import Found
-from aiotb.history.listing import Listing
-from aiotb.history.patterns import keys_matching
-from aiotb.history.run import Run, files_of
+from aiotb.queries.patterns import keys_matching
+from aiotb.reading.finding import Found
+from aiotb.reading.listing import Listing
+from aiotb.reading.run import Run, files_of
 
 T = TypeVar("T")
 

@@ -13,8 +13,8 @@ from typing import TypeVar
 
 from aiotb.board.files import Cache
 from aiotb.board.snapshot import Snapshot
-from aiotb.history.finding import Found, find_runs
 from aiotb.messages import warn
+from aiotb.reading.finding import Found, find_runs
 from aiotb.storage import is_url, urls
 
 T = TypeVar("T")

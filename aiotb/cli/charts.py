@@ -8,11 +8,11 @@ import numpy as np
 from rich.text import Text
 
 from aiotb.cli.terminal import plain
-from aiotb.display.braille import NO_PEN, Canvas
-from aiotb.display.thinning import extremes, fractions, left_out, thinned
-from aiotb.display.wording import age, number, shortened
 from aiotb.format.points import Array, run_slices
-from aiotb.history.series import Series
+from aiotb.reading.series import Series
+from aiotb.render.braille import NO_PEN, Canvas
+from aiotb.render.thinning import extremes, fractions, left_out, thinned
+from aiotb.render.wording import age, number, shortened
 
 _COLOURS = 6, 3, 5, 2, 4, 1  # of the terminal's own sixteen
 _FRAME_ROWS = 3  # the top edge, the bottom edge and the steps

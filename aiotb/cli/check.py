@@ -8,8 +8,8 @@ from rich.text import Text
 
 from aiotb.cli import selection, terminal
 from aiotb.cli.terminal import plain
-from aiotb.display.wording import counted
-from aiotb.history.checking import Findings, examine
+from aiotb.queries.checking import Findings, examine
+from aiotb.render.wording import counted
 
 
 def check(

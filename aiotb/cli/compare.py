@@ -9,8 +9,8 @@ from rich.text import Text
 from aiotb.cli import selection, terminal
 from aiotb.cli.leaderboard_table import LeaderboardTable
 from aiotb.cli.terminal import plain
-from aiotb.display.wording import shortened, some
-from aiotb.history.leaderboard import Leaderboard, Row, SeveralSplitsError, leaderboard
+from aiotb.queries.leaderboard import Leaderboard, Row, SeveralSplitsError, leaderboard
+from aiotb.render.wording import shortened, some
 
 _FEWEST_ROWS = 15
 _OTHER_LINES = 8  # of the screen, for the headings, the notes and the prompt

@@ -6,9 +6,9 @@ import operator
 import re
 from typing import Any
 
-from aiotb.display.wording import setting
-from aiotb.history import grouping
-from aiotb.history.runs import Runs
+from aiotb.queries import grouping
+from aiotb.queries.runs import Runs
+from aiotb.render.wording import setting
 
 _CONDITION = re.compile(r"(.+?)(==?|!=|<=?|>=?)(.*)", re.DOTALL)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

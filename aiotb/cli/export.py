@@ -12,10 +12,10 @@ from aiotb.cli import files, samples, selection, terminal
 from aiotb.cli.exporting import points, tables, trace
 from aiotb.cli.exporting.points import Rows
 from aiotb.format.points import Key
-from aiotb.history.frames import COLUMNS
-from aiotb.history.run import Run
-from aiotb.history.runs import read_runs
-from aiotb.history.series import Series, is_further_reduction
+from aiotb.queries.frames import COLUMNS
+from aiotb.queries.runs import read_runs
+from aiotb.reading.run import Run
+from aiotb.reading.series import Series, is_further_reduction
 
 _ROWS_AT_ONCE = 1 << 16
 

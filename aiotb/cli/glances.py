@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aiotb.display.thinning import sparkline
 from aiotb.format.points import Key, is_monitored
-from aiotb.history.direction import Direction, direction
-from aiotb.history.series import Point, Series, is_further_reduction
+from aiotb.queries.direction import Direction, direction
+from aiotb.reading.series import Point, Series, is_further_reduction
+from aiotb.render.thinning import sparkline
 
 
 class Glance(NamedTuple):

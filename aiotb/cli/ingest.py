@@ -9,16 +9,16 @@ from typing import Annotated, Any, BinaryIO, TextIO
 
 import typer
 
-from aiotb import inputs
 from aiotb.cli import files, pipes, terminal
-from aiotb.display.wording import counted
-from aiotb.history.metric_files.choosing import is_metric_file
-from aiotb.history.metric_files.measurements import Measurement, measurements, not_a_number
-from aiotb.history.metric_files.metric_file import MetricFile
-from aiotb.history.metric_files.text import Fault
+from aiotb.loggers.blocking import SyncLogger
+from aiotb.reading.metric_files.choosing import is_metric_file
+from aiotb.reading.metric_files.measurements import Measurement, measurements, not_a_number
+from aiotb.reading.metric_files.metric_file import MetricFile
+from aiotb.reading.metric_files.text import Fault
+from aiotb.render.wording import counted
+from aiotb.settings import inputs
 from aiotb.storage import is_url, store_at
 from aiotb.storage.naming import Layout
-from aiotb.sync import SyncLogger
 
 
 def ingest(

@@ -8,9 +8,9 @@ from rich.text import Text
 
 from aiotb.cli.glances import Glance, Summary
 from aiotb.cli.terminal import plain
-from aiotb.display.wording import age, label, number
 from aiotb.format.points import Key
-from aiotb.history.patterns import natural
+from aiotb.queries.patterns import natural
+from aiotb.render.wording import age, label, number
 
 
 class _Row(NamedTuple):

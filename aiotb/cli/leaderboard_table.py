@@ -7,8 +7,8 @@ from rich.text import Text
 from aiotb.cli.columns import GAP, Column, laid_out, width_of
 from aiotb.cli.statuses import styled
 from aiotb.cli.terminal import plain
-from aiotb.display.wording import number, setting, shortened, shortened_apart, tally
-from aiotb.history.leaderboard import Leaderboard, Row
+from aiotb.queries.leaderboard import Leaderboard, Row
+from aiotb.render.wording import number, setting, shortened, shortened_apart, tally
 
 _LAST_ROWS = 3
 _LONGEST_VALUE, _WIDEST_HEADING = 20, 15  # characters

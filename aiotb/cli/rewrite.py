@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from aiotb.cli import terminal
-from aiotb.display.wording import counted
+from aiotb.render.wording import counted
 from aiotb.rewriting.edits import Edits
 from aiotb.rewriting.job import carry_out
 from aiotb.storage import store_at

@@ -8,8 +8,8 @@ from aiotb.cli.columns import Column, laid_out, width_of
 from aiotb.cli.glances import Summary
 from aiotb.cli.statuses import is_troubled, styled
 from aiotb.cli.terminal import plain
-from aiotb.display.wording import age, cause, counted, setting, shortened, tally
-from aiotb.history import grouping
+from aiotb.queries import grouping
+from aiotb.render.wording import age, cause, counted, setting, shortened, tally
 
 _MOST_RUNS, _MOST_HPARAMS, _MOST_ERRORS = 16, 12, 3
 _LONGEST_VALUE = 32  # characters

@@ -8,12 +8,12 @@ from rich.table import Table
 from rich.text import Text
 
 from aiotb.cli.terminal import plain, printable_lines
-from aiotb.display.wording import counted, label
 from aiotb.format.media import decode_table
 from aiotb.format.media.tables import Cell, Row, columns_of
 from aiotb.format.points import Key, Kind
-from aiotb.history.patterns import keys_matching
-from aiotb.history.run import Run, files_of
+from aiotb.queries.patterns import keys_matching
+from aiotb.reading.run import Run, files_of
+from aiotb.render.wording import counted, label
 
 _MOST_ROWS = 20
 

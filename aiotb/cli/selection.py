@@ -9,9 +9,9 @@ import typer
 from aiotb.cli import terminal
 from aiotb.cli.conditions import runs_meeting
 from aiotb.format.points import Key
-from aiotb.history.patterns import insist_on_keys, keys_matching, natural
-from aiotb.history.run import Run, files_of
-from aiotb.history.runs import Runs, read_runs
+from aiotb.queries.patterns import insist_on_keys, keys_matching, natural
+from aiotb.queries.runs import Runs, read_runs
+from aiotb.reading.run import Run, files_of
 
 Paths = Annotated[
     list[str], typer.Argument(metavar="PATH", help="Runs, folders of runs, or globs.")

@@ -12,13 +12,13 @@ from aiotb.cli.key_tables import key_by_key, run_by_run
 from aiotb.cli.run_table import run_table
 from aiotb.cli.statuses import attempt_lines, status_line
 from aiotb.cli.terminal import plain
-from aiotb.display.wording import age, counted, label, some
 from aiotb.format.points import STALLS, Key
-from aiotb.history import grouping
-from aiotb.history.checking import has_stalls
-from aiotb.history.patterns import interest
-from aiotb.history.run import Run, files_of
-from aiotb.history.run_files import RestartWarning
+from aiotb.queries import grouping
+from aiotb.queries.checking import has_stalls
+from aiotb.queries.patterns import interest
+from aiotb.reading.run import Run, files_of
+from aiotb.reading.run_files import RestartWarning
+from aiotb.render.wording import age, counted, label, some
 
 _MOST_CURVES = 36  # of several runs that get a line each. Beyond that, each key gets one line
 _MOST_KEYS = 24

@@ -5,9 +5,9 @@ from time import time
 
 from rich.text import Text
 
+from aiotb.attempts.status import Attempt
 from aiotb.cli.terminal import plain
-from aiotb.display.wording import cause, counted, duration, tally
-from aiotb.history.attempts import Attempt
+from aiotb.render.wording import cause, counted, duration, tally
 
 _MOST_ATTEMPTS = 5
 _STYLES = {"running": "green", "failed": "red", "killed": "red", "interrupted": "yellow"}

@@ -14,9 +14,9 @@ from rich.text import Text
 from aiotb.cli import selection, terminal
 from aiotb.cli.watch_frame import frame
 from aiotb.cli.watched import Watched
-from aiotb.history.finding import find_runs
-from aiotb.history.patterns import insist_on_keys
-from aiotb.history.run import files_of
+from aiotb.queries.patterns import insist_on_keys
+from aiotb.reading.finding import find_runs
+from aiotb.reading.run import files_of
 
 
 def watch(

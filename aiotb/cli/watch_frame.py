@@ -11,9 +11,9 @@ from aiotb.cli import selection
 from aiotb.cli.charts import Curve, Labelled, chart
 from aiotb.cli.statuses import is_troubled, status_line
 from aiotb.cli.watched import Watched
-from aiotb.display.wording import counted
 from aiotb.format.points import Key
-from aiotb.history.patterns import interest, natural
+from aiotb.queries.patterns import interest, natural
+from aiotb.render.wording import counted
 
 _NARROWEST, _LOWEST = 38, 11  # of one chart, in cells
 _BEST_SHAPE = 4  # a chart's width over its height, in cells, which are twice as high as wide

@@ -10,10 +10,10 @@ from time import monotonic
 
 from aiotb.cli.charts import Curve
 from aiotb.format.points import Key
-from aiotb.history.finding import Found
-from aiotb.history.growing import GrowingRun
-from aiotb.history.patterns import files_for, keys_matching
-from aiotb.history.run import Run, files_of
+from aiotb.queries.patterns import files_for, keys_matching
+from aiotb.reading.finding import Found
+from aiotb.reading.growing import GrowingRun
+from aiotb.reading.run import Run, files_of
 
 # Other loggers record no ending. Such a run is taken to have ended after this many idle seconds.
 _LONGEST_PAUSE = 600

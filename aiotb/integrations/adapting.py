@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
-from aiotb import inputs
 from aiotb.format.media.trials import trial
 from aiotb.integrations.summary_writer import SummaryWriter
+from aiotb.settings import inputs
 
 
 def log_number_or_text(

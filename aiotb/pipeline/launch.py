@@ -12,13 +12,13 @@ from aiotb.messages import log
 from aiotb.pipeline.caller.handle import WriterHandle
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Wait
+from aiotb.pipeline.process import lifecycle
 from aiotb.pipeline.shared.link import Link
-from aiotb.recording.routes import RouteTable
-from aiotb.recording.setup import Setup
-from aiotb.runtime import lifecycle
 from aiotb.settings.options import Options
 from aiotb.storage import Location, Store, store_at
 from aiotb.storage.threads import OwnThread
+from aiotb.writing.routes import RouteTable
+from aiotb.writing.setup import Setup
 
 if TYPE_CHECKING:
     from aiotb.pipeline.writer.sink import Sink
@@ -87,7 +87,7 @@ def _run_writer(make_sink: Callable[[Link], "Sink"], link: Link, flushes: list[W
             from aiotb.pipeline.writer.task import run
 
             sink = make_sink(link)
-        run(link, sink, for_async_front="aiotb.logger" in sys.modules)
+        run(link, sink, for_async_front="aiotb.loggers.awaited" in sys.modules)
     except BaseException as error:
         if state.opened.is_set:  # otherwise the caller that waits for the opening raises it
             log.error("The writer of %s has stopped", link.setup.store.location, exc_info=error)

@@ -21,13 +21,13 @@ from aiotb.format.points import (
 )
 from aiotb.format.scalar_encoder import ScalarEncoder
 from aiotb.format.schema import Event, Message
-from aiotb.history.series import Series, by_step
-from aiotb.recording.directories import Directories, Directory
-from aiotb.recording.routes import RouteTable
-from aiotb.recording.setup import Setup
+from aiotb.reading.series import Series, by_step
 from aiotb.settings.options import Options
 from aiotb.storage import naming
 from aiotb.storage.store import Store
+from aiotb.writing.directories import Directories, Directory
+from aiotb.writing.routes import RouteTable
+from aiotb.writing.setup import Setup
 
 _POINTS_AT_ONCE = 1 << 16
 _MOST_UNWRITTEN = 1 << 25  # bytes; in a bucket, each write makes an object

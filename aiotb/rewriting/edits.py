@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
-from aiotb import inputs
 from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, Array, Definition, reduced_names
-from aiotb.history.patterns import insist_on, matches
+from aiotb.queries.patterns import insist_on, matches
+from aiotb.settings import inputs
 
 
 class Edits:

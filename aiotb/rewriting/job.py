@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeAlias, get_args
 
 from aiotb.format.points import Kind
-from aiotb.history.run import Run, files_of
+from aiotb.reading.run import Run, files_of
 from aiotb.rewriting import places
 from aiotb.rewriting.edits import Edits
 from aiotb.rewriting.plan import Plan

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from aiotb.attempts import journals
+from aiotb.attempts import status as attempts
+from aiotb.attempts.journals import Journal
 from aiotb.format import events, hparams
-from aiotb.history import attempts, journals
-from aiotb.history.journals import Journal
-from aiotb.history.run import Run, files_of
-from aiotb.history.spans import Spans, Timeline, lane_record, timelines
+from aiotb.reading.run import Run, files_of
+from aiotb.reading.spans import Spans, Timeline, lane_record, timelines
 from aiotb.rewriting.edits import Edits
 from aiotb.storage import Store
 

@@ -11,7 +11,7 @@ from aiotb.format.framing import Scanner
 from aiotb.format.points import Role
 from aiotb.format.scalar_decoder import UNRECOGNISED, ScalarDecoder
 from aiotb.format.schema import Event, Message, message_class
-from aiotb.history.event_file import EventFile
+from aiotb.reading.event_file import EventFile
 from aiotb.storage.store import Store
 
 _PROJECTOR = "projector_config.pbtxt"

@@ -7,8 +7,8 @@ import numpy as np
 
 from aiotb.format.points import Definition, Key, Points
 from aiotb.format.schema import Message
-from aiotb.history.event_file import EventFile
-from aiotb.history.series import ARRAYS, Series
+from aiotb.reading.event_file import EventFile
+from aiotb.reading.series import ARRAYS, Series
 
 
 class Piece(NamedTuple):

@@ -6,11 +6,11 @@ from pathlib import PurePath
 from posixpath import join
 from typing import NamedTuple
 
-from aiotb.history.event_file import EventFile
-from aiotb.history.listing import event_files, root_of
-from aiotb.history.membership import runs_in
-from aiotb.history.run import Run, files_of
 from aiotb.messages import warn
+from aiotb.reading.event_file import EventFile
+from aiotb.reading.listing import event_files, root_of
+from aiotb.reading.membership import runs_in
+from aiotb.reading.run import Run, files_of
 from aiotb.storage import is_url
 from aiotb.storage.store import Store
 

@@ -7,11 +7,11 @@ from typing import NamedTuple, get_args
 
 from aiotb.format.events import description_of
 from aiotb.format.points import Definition, Key, Kind, Role, reduced_names
-from aiotb.history.event_file import EventFile
-from aiotb.history.run import Run, files_of
-from aiotb.history.series import Series, part_of
-from aiotb.history.stored import Stored
 from aiotb.messages import warn
+from aiotb.reading.event_file import EventFile
+from aiotb.reading.run import Run, files_of
+from aiotb.reading.series import Series, part_of
+from aiotb.reading.stored import Stored
 from aiotb.rewriting import leftovers
 from aiotb.rewriting.copy import Copy
 from aiotb.rewriting.edits import Edits

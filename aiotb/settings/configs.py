@@ -15,7 +15,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from aiotb.format.sharded import whole
-from aiotb.inputs import DEEPEST_NESTING
+from aiotb.settings.inputs import DEEPEST_NESTING
 
 _PLAIN = bool | int | float | str | None
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from aiotb import inputs
+from aiotb.settings import inputs
 
 
 @dataclass(frozen=True)

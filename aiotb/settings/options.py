@@ -5,9 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
-from aiotb import inputs
 from aiotb.messages import log
-from aiotb.settings import configs, ranks
+from aiotb.settings import configs, inputs, ranks
 from aiotb.storage.naming import Layout
 
 Mode: TypeAlias = Literal["resume", "append", "new"]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, Generic, Self
 
-from aiotb.calls import Calls, Done
+from aiotb.loggers.calls import Calls, Done
 from aiotb.training.gather import Gather
 from aiotb.training.outbox import Outbox
 

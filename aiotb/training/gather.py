@@ -16,10 +16,10 @@ from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any, Self
 
-from aiotb import inputs
 from aiotb.errors import ClosedError
 from aiotb.pipeline.caller.waiting import Operation, Wait
 from aiotb.pipeline.shared.flag import Flag
+from aiotb.settings import inputs
 from aiotb.training.console import log
 
 _GOODBYE = (math.inf, "")

@@ -18,13 +18,13 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import anyio
 
-from aiotb.calls import Calls, Done
+from aiotb.loggers.calls import Calls, Done
 from aiotb.pipeline.caller import awaiting
 from aiotb.pipeline.caller.waiting import Operation, block
 from aiotb.training.gather import Gather, make_offer, wait_for_parts
 
 if TYPE_CHECKING:
-    from aiotb.history.run import Run
+    from aiotb.reading.run import Run
 
 T = TypeVar("T")
 

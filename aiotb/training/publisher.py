@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from aiotb import inputs
 from aiotb.format.escapes import printable
+from aiotb.settings import inputs
 from aiotb.training.console import log
 from aiotb.training.outbox import Outbox
 from aiotb.training.position import Position

@@ -11,8 +11,8 @@ from functools import partial
 from time import monotonic, time
 from typing import Any
 
-from aiotb import inputs
-from aiotb.calls import Calls, Done
+from aiotb.loggers.calls import Calls, Done
+from aiotb.settings import inputs
 from aiotb.training.base import ReporterBase
 from aiotb.training.gather import Gather
 from aiotb.training.position import Position

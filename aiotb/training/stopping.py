@@ -8,16 +8,16 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from aiotb import inputs
-from aiotb.calls import definition_of
 from aiotb.format.points import Definition, Key
-from aiotb.history.direction import higher_is_better_for
-from aiotb.history.series import Point
+from aiotb.loggers.calls import definition_of
+from aiotb.queries.direction import higher_is_better_for
+from aiotb.reading.series import Point
+from aiotb.settings import inputs
 from aiotb.training.console import log
 from aiotb.training.position import Position
 
 if TYPE_CHECKING:
-    from aiotb.history.run import Run
+    from aiotb.reading.run import Run
 
 
 class EarlyStopping:

@@ -9,10 +9,10 @@ import numpy as np
 
 from aiotb.format.escapes import printable
 from aiotb.format.points import Key
-from aiotb.history.series import Series
+from aiotb.reading.series import Series
 
 if TYPE_CHECKING:
-    from aiotb.history.run import Run
+    from aiotb.reading.run import Run
 
 _HEADINGS = ("Split", "Metric", "Min.", "Epoch", "Max.", "Epoch")
 

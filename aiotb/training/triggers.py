@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NoReturn
 
-from aiotb import inputs
+from aiotb.settings import inputs
 from aiotb.training.position import Position
 
 

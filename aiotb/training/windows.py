@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from time import monotonic
 from typing import Any
 
-from aiotb import inputs
-from aiotb.inputs import PLAIN_NUMBERS, naming_the_key
+from aiotb.settings import inputs
+from aiotb.settings.inputs import PLAIN_NUMBERS, naming_the_key
 
 _HIGHEST_EXPONENT = 100  # keeps the perplexity of a diverging run finite
 

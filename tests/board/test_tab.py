@@ -10,8 +10,8 @@ import pytest
 
 import aiotb
 from aiotb.board.sweep import survey
-from aiotb.display.smoothing import smoothed
-from aiotb.history.leaderboard import leaderboard
+from aiotb.queries.leaderboard import leaderboard
+from aiotb.render.smoothing import smoothed
 from tests.support.aiotb_board import LocalBoard
 
 REWARD = ["reward", None]

@@ -13,8 +13,8 @@ import pytest
 
 import aiotb
 from aiotb.cli.watched import Watched
-from aiotb.history.finding import find_runs
-from aiotb.history.growing import GrowingFile
+from aiotb.reading.finding import find_runs
+from aiotb.reading.growing import GrowingFile
 from aiotb.storage.local import LocalStore
 from tests.support import foreign
 from tests.support.runs import log
@@ -172,7 +172,7 @@ def test_a_silent_run_is_stale_only_while_it_runs(cli, monkeypatch):
         logger.scalar("loss", 1, 0)
         logger.scalar("system/loop_lag", 1, 0, wall_time=later)
         logger.flush()
-        monkeypatch.setattr("aiotb.history.checking.time", lambda: later)
+        monkeypatch.setattr("aiotb.queries.checking.time", lambda: later)
         assert "has logged nothing for 11m" in cli("check", "run", "--stale=600", status=1).out
         cli("check", "run", "--health")
         logger.text("note", "alive", 0, wall_time=later - 1)

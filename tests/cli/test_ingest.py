@@ -13,7 +13,7 @@ import pytest
 
 import aiotb
 from aiotb.cli import pipes
-from aiotb.history.metric_files.text import LONGEST_LINE
+from aiotb.reading.metric_files.text import LONGEST_LINE
 from tests.support.board import eventually
 from tests.support.runs import curve
 

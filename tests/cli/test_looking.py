@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import aiotb
-from aiotb.display.thinning import extremes, sparkline
+from aiotb.render.thinning import extremes, sparkline
 from tests.support import foreign
 from tests.support.buckets import Bucket
 from tests.support.runs import event_files, line, log

@@ -34,11 +34,11 @@ NOTICE = (
 # Each page's title, and the modules within aiotb whose names it lists, in that order. A name goes
 # to the page that has the longest match for the module that defines it.
 TOPICS = {
-    "loggers": ("The loggers", "logger sync"),
+    "loggers": ("The loggers", "loggers"),
     "types": ("Types and errors", "settings pipeline format errors"),
-    "run": ("One run", "history format.media.histograms"),
-    "runs": ("Many runs", "history.runs history.bands history.checking rewriting"),
-    "live": ("Attempts and live runs", "history.attempts history.following history.updates"),
+    "run": ("One run", "reading format.media.histograms"),
+    "runs": ("Many runs", "queries rewriting"),
+    "live": ("Attempts and live runs", "attempts reading.following reading.updates"),
     "summary-writer": ("SummaryWriter", "integrations.summary_writer integrations.patching"),
     "tensorboardx": ("The stand-in for tensorboardX", "integrations.tensorboardx"),
     "wandb": ("The stand-in for wandb", "integrations.wandb"),

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import aiotb
-from aiotb import processes
+from aiotb.attempts import processes
 from tests.support.runs import line, log
 
 

@@ -11,11 +11,11 @@ from aiotb.board.snapshot import Snapshot
 from aiotb.board.sweep import Sweep, answers
 from aiotb.board.tab.asking import those_left
 from aiotb.board.web import BadQueryError, Query, texts_in
-from aiotb.display.smoothing import smoothed
-from aiotb.display.thinning import thinned
 from aiotb.format.points import Array
-from aiotb.history.bands import band
-from aiotb.history.series import Series
+from aiotb.queries.bands import band
+from aiotb.reading.series import Series
+from aiotb.render.smoothing import smoothed
+from aiotb.render.thinning import thinned
 
 _MOST_LINES, _MOST_MARKS = 200, 100
 _MEMORY = 40  # after this many times 1 / (1 - weight) points, an average has forgotten its start

@@ -12,8 +12,8 @@ from aiotb.board.tab.asking import key_from, one_run
 from aiotb.board.web import BadQueryError, Query, for_json
 from aiotb.errors import Error
 from aiotb.format import media
-from aiotb.history import grouping
-from aiotb.history.series import Series
+from aiotb.queries import grouping
+from aiotb.reading.series import Series
 
 _MOST_STALLS = 200
 _TIMERS = "time/"

@@ -9,10 +9,10 @@ from aiotb.board.sweep import Sweep, answers, survey
 from aiotb.board.tab.asking import key_from, those_left
 from aiotb.board.web import BadQueryError, Query, for_json
 from aiotb.format.points import Key, Kind
-from aiotb.history import grouping
-from aiotb.history.direction import direction
-from aiotb.history.leaderboard import Reading, Row, group_row, reading
-from aiotb.history.patterns import interest, natural
+from aiotb.queries import grouping
+from aiotb.queries.direction import direction
+from aiotb.queries.leaderboard import Reading, Row, group_row, reading
+from aiotb.queries.patterns import interest, natural
 
 _SURVEY_SECONDS = 0.5
 _MOST_METRICS, _DEFAULT_METRICS = 50, 3

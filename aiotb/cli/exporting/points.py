@@ -10,7 +10,7 @@ import numpy as np
 from aiotb.cli.exporting.cells import csv_line, load_pyarrow, utf8
 from aiotb.format.escapes import printable
 from aiotb.format.points import Array
-from aiotb.history.frames import COLUMNS
+from aiotb.queries.frames import COLUMNS
 
 FORMATS = "csv", "jsonl", "parquet"
 

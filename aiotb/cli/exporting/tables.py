@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 from aiotb.cli.exporting.cells import csv_line, load_pyarrow, utf8
 from aiotb.cli.terminal import printable_lines
 from aiotb.format.media.tables import Cell, Row, columns_of
-from aiotb.history.patterns import keys_matching
-from aiotb.history.run import Run, files_of
+from aiotb.queries.patterns import keys_matching
+from aiotb.reading.run import Run, files_of
 
 _LABELS = "run", "name", "split", "step"
 

@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 
 from aiotb.format.media import decode_text
 from aiotb.format.points import STALLS
-from aiotb.history.patterns import matches
-from aiotb.history.run import Run, files_of
-from aiotb.history.spans import Timeline, timelines
+from aiotb.queries.patterns import matches
+from aiotb.reading.run import Run, files_of
+from aiotb.reading.spans import Timeline, timelines
 
 _TraceEvent = dict[str, Any]
 

@@ -11,11 +11,11 @@ from typing import Any, Literal
 
 import keras
 
-from aiotb import inputs
 from aiotb.integrations.adapting import log_number_or_text
 from aiotb.integrations.keras.in_order import InOrder
 from aiotb.integrations.keras.models import learning_rates, log_architecture, log_weights
 from aiotb.integrations.summary_writer import SummaryWriter
+from aiotb.settings import inputs
 
 __all__ = ["TensorBoard"]
 

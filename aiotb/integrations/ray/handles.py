@@ -6,13 +6,13 @@ from typing import Any
 
 from aiotb.integrations.ray.host import HostReference, start_host
 from aiotb.integrations.ray.sink import ActorSink
-from aiotb.logger import Logger
+from aiotb.loggers.awaited import Logger
+from aiotb.loggers.blocking import SyncLogger
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.launch import new_setup, writer_thread
-from aiotb.runtime import lifecycle
+from aiotb.pipeline.process import lifecycle
 from aiotb.settings.options import DEFAULT_INTERVAL, Options
 from aiotb.storage import Store
-from aiotb.sync import SyncLogger
 
 
 class HostedSession(Session):

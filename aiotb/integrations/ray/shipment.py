@@ -17,12 +17,12 @@ import numpy as np
 from aiotb.format.draft import Draft
 from aiotb.format.points import Array, Definition, Key
 from aiotb.format.schema import Event
-from aiotb.inputs import naming_the_key
 from aiotb.pipeline.caller.packing import instruction
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.shared.entries import Entry
-from aiotb.recording.batch import NO_ROUTE, Batch, EpochMark, JournalNote, Lane, Line, Reject
-from aiotb.recording.routes import RouteTable
+from aiotb.settings.inputs import naming_the_key
+from aiotb.writing.batch import NO_ROUTE, Batch, EpochMark, JournalNote, Lane, Line, Reject
+from aiotb.writing.routes import RouteTable
 
 _Relayed = EpochMark | JournalNote | Lane  # the instructions that the host obeys as they are
 _Packed = bytes | Line | Definition | _Relayed  # the bytes are a draft's encoded event

@@ -14,8 +14,8 @@ from aiotb.errors import Error
 from aiotb.integrations.ray.host import HostReference, Reply
 from aiotb.integrations.ray.shipment import Shipment, pack
 from aiotb.pipeline.shared.link import Link, Request
-from aiotb.recording.batch import Batch
 from aiotb.settings.options import DEFAULT_INTERVAL
+from aiotb.writing.batch import Batch
 
 # Before the run ends, copies that outlive their tasks get this many seconds to send idle batches.
 _GRACE = 4 * DEFAULT_INTERVAL

@@ -9,14 +9,14 @@ from typing import Any
 import ray.train
 from ray.tune.utils import flatten_dict
 
-from aiotb import inputs
 from aiotb.integrations.adapting import close_as_failed
 from aiotb.integrations.summary_writer.targets import torch_step
-from aiotb.logger import Logger
+from aiotb.loggers.awaited import Logger
+from aiotb.loggers.blocking import SyncLogger
+from aiotb.settings import inputs
 from aiotb.settings.options import Options
 from aiotb.storage import is_url, store_at
 from aiotb.storage.naming import Layout
-from aiotb.sync import SyncLogger
 
 __all__ = ["TensorBoardCallback"]
 

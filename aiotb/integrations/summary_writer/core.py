@@ -13,7 +13,6 @@ from pathlib import PurePath
 from types import TracebackType
 from typing import Any, Self
 
-from aiotb import inputs
 from aiotb.format.media.trials import trial
 from aiotb.integrations.summary_writer.file_writer import FileWriter
 from aiotb.integrations.summary_writer.guards import StandIn
@@ -23,7 +22,7 @@ from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Wait, block
 from aiotb.pipeline.launch import open_session
 from aiotb.pipeline.shared.entries import Entry
-from aiotb.settings import configs
+from aiotb.settings import configs, inputs
 from aiotb.settings.options import DEFAULT_INTERVAL, OnError, Options
 from aiotb.storage import StorageOptions, store_at
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from aiotb import inputs
 from aiotb.format import media
 from aiotb.format.media.buckets import STANDARD_EDGES, torch_buckets
 from aiotb.format.media.charts import ChartLayout, chart_layout
@@ -16,11 +15,12 @@ from aiotb.format.media.graphs import nodes_of
 from aiotb.format.media.histograms import counted_histogram
 from aiotb.format.media.meshes import mesh
 from aiotb.format.media.pr_curves import counted_pr_curve
-from aiotb.inputs import naming_the_key
 from aiotb.integrations.summary_writer.core import WriterCore
 from aiotb.integrations.summary_writer.targets import torch_step
 from aiotb.pipeline.caller.packing import instruction
 from aiotb.pipeline.shared.entries import Entry
+from aiotb.settings import inputs
+from aiotb.settings.inputs import naming_the_key
 from aiotb.storage import naming
 
 _MOST_THRESHOLDS = 127  # torch's cap on a PR curve

@@ -11,12 +11,12 @@ from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
-from aiotb import inputs
 from aiotb.format.draft import Draft
 from aiotb.format.media.scalars import scalar
 from aiotb.format.sharded import whole
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.shared.entries import Entry
+from aiotb.settings import inputs
 
 Take: TypeAlias = Callable[[], Draft]
 

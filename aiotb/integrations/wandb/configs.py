@@ -5,15 +5,15 @@ from pathlib import Path
 from time import time
 from typing import Any
 
-from aiotb.calls import put_entry, session_of
 from aiotb.format import hparams
 from aiotb.format.draft import Draft
 from aiotb.integrations.wandb.attributes import ItemsAsAttributes
 from aiotb.integrations.wandb.errors import ConfigError
+from aiotb.loggers.blocking import SyncLogger
+from aiotb.loggers.calls import put_entry, session_of
 from aiotb.pipeline.caller.packing import instruction
-from aiotb.recording.batch import JournalNote
 from aiotb.settings.configs import snapshot
-from aiotb.sync import SyncLogger
+from aiotb.writing.batch import JournalNote
 
 
 class Config(ItemsAsAttributes):

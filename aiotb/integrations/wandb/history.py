@@ -11,17 +11,17 @@ from collections.abc import Mapping
 from time import time
 from typing import Any, get_args
 
-from aiotb import inputs
-from aiotb.calls import put_entry, session_of
 from aiotb.format.points import Kind
-from aiotb.history.run import Run, files_of
 from aiotb.integrations.wandb.metrics import Metric, Metrics, higher_is_better
 from aiotb.integrations.wandb.service import warn_once
 from aiotb.integrations.wandb.summaries import Statistics
 from aiotb.integrations.wandb.values import Record, Row, leave_out, row_of
+from aiotb.loggers.blocking import SyncLogger
+from aiotb.loggers.calls import put_entry, session_of
 from aiotb.messages import log
 from aiotb.pipeline.caller.packing import instruction
-from aiotb.sync import SyncLogger
+from aiotb.reading.run import Run, files_of
+from aiotb.settings import inputs
 
 _SUMMARY_PREFIX = "summary/"
 _BUILT_IN_AXES = ("_step", "_runtime", "_timestamp")

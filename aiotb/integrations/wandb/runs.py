@@ -13,8 +13,6 @@ from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, Self
 
-from aiotb import inputs
-from aiotb.history.run import read
 from aiotb.integrations.wandb.configs import Config, store_as_hparams
 from aiotb.integrations.wandb.errors import UsageError
 from aiotb.integrations.wandb.folders import Place
@@ -24,9 +22,11 @@ from aiotb.integrations.wandb.service import RUN_CALLS, Unavailable
 from aiotb.integrations.wandb.settings import Settings
 from aiotb.integrations.wandb.summaries import Summary
 from aiotb.integrations.wandb.values import row_of
+from aiotb.loggers.blocking import SyncLogger, blocking_view
 from aiotb.pipeline.launch import open_session
+from aiotb.reading.run import read
+from aiotb.settings import inputs
 from aiotb.settings.options import Options
-from aiotb.sync import SyncLogger, blocking_view
 
 _EDITABLE = ("name", "notes", "tags")  # what a program may assign to, of the label's fields
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from aiotb import inputs
 from aiotb.format import media
 from aiotb.format.draft import Draft, SideFile
 from aiotb.format.media.galleries import gallery
@@ -21,6 +20,7 @@ from aiotb.format.media.pixels import saved
 from aiotb.integrations.wandb.media import Audio, Histogram, Html, Image, Video, figure_of
 from aiotb.integrations.wandb.service import Unavailable, warn_once
 from aiotb.integrations.wandb.tables import Table, is_dataframe, take_rows
+from aiotb.settings import inputs
 from aiotb.settings.configs import snapshot
 from aiotb.storage import naming
 

@@ -14,11 +14,11 @@ is claimed, and is then a *member*. So the writer and the reader look up exact n
 from collections.abc import Callable, Set
 from typing import Any, get_args
 
-from aiotb import inputs
 from aiotb.format.points import Definition, Key, Reduction, Role, groups_above, reduced_names
-from aiotb.recording.routes import Route, RouteTable
+from aiotb.settings import inputs
 from aiotb.settings.options import Options
 from aiotb.storage import naming
+from aiotb.writing.routes import Route, RouteTable
 
 
 class Keys:

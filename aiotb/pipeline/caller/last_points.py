@@ -18,9 +18,9 @@ from collections.abc import AsyncGenerator
 from aiotb.messages import log
 from aiotb.pipeline.caller.handle import WriterHandle
 from aiotb.pipeline.caller.waiting import block
+from aiotb.pipeline.process import lifecycle, sigterm
 from aiotb.pipeline.shared.link import Request
-from aiotb.recording.setup import Setup
-from aiotb.runtime import lifecycle, sigterm
+from aiotb.writing.setup import Setup
 
 _this_thread = threading.local()
 

@@ -14,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from aiotb import inputs
 from aiotb.format.draft import Draft, SideFile
 from aiotb.format.points import SLOT, Array, is_ascending, pack_point, pack_slot
-from aiotb.inputs import naming_the_key
 from aiotb.pipeline.caller import tensors
 from aiotb.pipeline.caller.keys import Keys
 from aiotb.pipeline.shared.entries import Entry
-from aiotb.recording.batch import NO_ROUTE, Attachments, Instruction, Line
-from aiotb.recording.routes import Route
+from aiotb.settings import inputs
+from aiotb.settings.inputs import naming_the_key
+from aiotb.writing.batch import NO_ROUTE, Attachments, Instruction, Line
+from aiotb.writing.routes import Route
 
 _ATTACHMENT_OVERHEAD = 1024  # bytes that each is taken to hold beyond its data
 _WORDS, _ROUTE_WORD, _VALUE_WORD = 5, 0, 2  # a slot, seen as words of 8 bytes

@@ -20,27 +20,27 @@ from collections.abc import Iterable
 from time import time
 from typing import TYPE_CHECKING, Any
 
-from aiotb import inputs
 from aiotb.errors import ClosedError, FullError, RefusalError
 from aiotb.format.points import pack_point
-from aiotb.inputs import PLAIN_NUMBERS
 from aiotb.messages import log
 from aiotb.pipeline.caller import last_points
 from aiotb.pipeline.caller.handle import MakeThread, WriterHandle
 from aiotb.pipeline.caller.keys import Keys
 from aiotb.pipeline.caller.packing import Packer, instruction
 from aiotb.pipeline.caller.waiting import Operation, block
+from aiotb.pipeline.process import lifecycle, sigterm
 from aiotb.pipeline.shared.entries import Entry
 from aiotb.pipeline.shared.link import Request
 from aiotb.pipeline.shared.state import Phase
-from aiotb.recording.batch import EpochMark
-from aiotb.recording.setup import Setup
-from aiotb.runtime import lifecycle, sigterm
+from aiotb.settings import inputs
+from aiotb.settings.inputs import PLAIN_NUMBERS
 from aiotb.settings.options import Checkpoint
 from aiotb.storage.threads import on_own_thread
+from aiotb.writing.batch import EpochMark
+from aiotb.writing.setup import Setup
 
 if TYPE_CHECKING:
-    from aiotb.history.run import Run
+    from aiotb.reading.run import Run
 
 
 class Session:
@@ -222,7 +222,7 @@ class Session:
         return position
 
     def read(self, raw: bool) -> "Run":
-        from aiotb.history.run import Run
+        from aiotb.reading.run import Run
 
         try:
             return Run(self.store, self.store.walk(), raw)

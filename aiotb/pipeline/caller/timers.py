@@ -1,6 +1,6 @@
 """Timers. Leaving one logs a *span*: its seconds, and its *lane*, the task or thread it ran in.
 
-`recording/spans.py` says how a span fits into one slot, which lets it take the fast path. A lane's
+`writing/spans.py` says how a span fits into one slot, which lets it take the fast path. A lane's
 name goes to the writer once, in one entry with that lane's first span.
 """
 
@@ -13,14 +13,14 @@ from types import TracebackType
 from typing import Any
 from weakref import ref
 
-from aiotb import inputs
 from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, pack_point
 from aiotb.messages import log
 from aiotb.pipeline.caller.packing import instruction
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Operation, block
 from aiotb.pipeline.shared.entries import Entry
-from aiotb.recording.batch import Lane
+from aiotb.settings import inputs
+from aiotb.writing.batch import Lane
 
 
 class Timer:

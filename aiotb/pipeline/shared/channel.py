@@ -27,7 +27,7 @@ from aiotb.format.points import SLOT
 from aiotb.pipeline.shared.counters import Tally
 from aiotb.pipeline.shared.entries import Entry
 from aiotb.pipeline.shared.flag import Flag
-from aiotb.recording.batch import Attachments, Batch
+from aiotb.writing.batch import Attachments, Batch
 
 MOST_ATTACHED_BYTES = 1 << 25
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from aiotb.recording.batch import Attachment
+from aiotb.writing.batch import Attachment
 
 
 class Entry(NamedTuple):

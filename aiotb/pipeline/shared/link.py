@@ -11,13 +11,13 @@ from collections.abc import Callable
 
 from aiotb.errors import WriteError
 from aiotb.messages import log
+from aiotb.pipeline.process.endings import Ending
 from aiotb.pipeline.shared.alarm import Alarm
 from aiotb.pipeline.shared.channel import Channel
 from aiotb.pipeline.shared.counters import Counters, Stats
 from aiotb.pipeline.shared.flag import Flag
 from aiotb.pipeline.shared.state import State
-from aiotb.recording.setup import Setup
-from aiotb.runtime.endings import Ending
+from aiotb.writing.setup import Setup
 
 
 class Request(Flag):

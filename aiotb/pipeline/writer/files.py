@@ -12,12 +12,12 @@ from aiotb.messages import log
 from aiotb.pipeline.shared.channel import MOST_ATTACHED_BYTES
 from aiotb.pipeline.shared.link import Link, Request
 from aiotb.pipeline.writer.overlap import Overlap
-from aiotb.recording.batch import Batch
-from aiotb.recording.crowding import Crowding
-from aiotb.recording.journal import JournalWriter
-from aiotb.recording.outputs import Output
-from aiotb.recording.recording import Recording
-from aiotb.recording.spans import SpanFile
+from aiotb.writing.batch import Batch
+from aiotb.writing.crowding import Crowding
+from aiotb.writing.journal import JournalWriter
+from aiotb.writing.outputs import Output
+from aiotb.writing.recording import Recording
+from aiotb.writing.spans import SpanFile
 
 
 class FileSink:

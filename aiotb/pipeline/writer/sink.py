@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from aiotb.pipeline.shared.link import Request
-from aiotb.recording.batch import Batch
+from aiotb.writing.batch import Batch
 
 
 class Sink(Protocol):

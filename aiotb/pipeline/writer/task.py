@@ -12,14 +12,14 @@ round begins.
 import asyncio
 
 from aiotb.messages import log
+from aiotb.pipeline.process import lifecycle
 from aiotb.pipeline.shared.link import Link, Request
 from aiotb.pipeline.shared.state import Health, Phase
 from aiotb.pipeline.writer.schedule import Schedule
 from aiotb.pipeline.writer.sink import Sink
 from aiotb.pipeline.writer.tensors import with_values_fetched
-from aiotb.recording.batch import Batch
-from aiotb.runtime import lifecycle
 from aiotb.storage.threads import OwnSelector
+from aiotb.writing.batch import Batch
 
 
 def run(link: Link, sink: Sink, for_async_front: bool) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from aiotb.calls import Done
+from aiotb.loggers.calls import Done
 from aiotb.storage.naming import sub_run
 from aiotb.training.directories import below
 from aiotb.training.position import Position
@@ -15,7 +15,7 @@ from aiotb.training.triggers import Alarm, Trigger
 from aiotb.training.windows import count_of, merged, numbers_of, ratio, window_of
 
 if TYPE_CHECKING:
-    from aiotb.history.run import Run
+    from aiotb.reading.run import Run
 
 __all__ = ["TrainSummary", "ValidationSummary"]
 

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from aiotb import inputs
-from aiotb.calls import Done, definition_of, put_entry, session_of
 from aiotb.format import lines
 from aiotb.format.escapes import printable
 from aiotb.format.points import Key
-from aiotb.history.series import Series
-from aiotb.history.text_logs import TextLog, spelled
-from aiotb.inputs import naming_the_key
+from aiotb.loggers.calls import Done, definition_of, put_entry, session_of
+from aiotb.reading.series import Series
+from aiotb.reading.text_logs import TextLog, spelled
+from aiotb.settings import inputs
+from aiotb.settings.inputs import naming_the_key
 from aiotb.storage import Location
 from aiotb.training.console import log
 from aiotb.training.presets.preset import Opener, Preset
 from aiotb.training.summary import Summary, summarize
 
 if TYPE_CHECKING:
-    from aiotb.history.run import Run
+    from aiotb.reading.run import Run
 
 __all__ = ["MetricLogger", "learner_summary"]
 
@@ -200,7 +200,7 @@ def learner_summary(
     path: Location, names: Iterable[str] | None = None, model: str | None = None
 ) -> Summary:
     """The epoch means of these metrics in "train" and "valid". Print it for the table."""
-    from aiotb.history.run import read  # it brings protobuf with it
+    from aiotb.reading.run import read  # it brings protobuf with it
 
     run = read(path)
     if not _splits_of(run) & {"train", "valid"}:
@@ -230,6 +230,6 @@ def _splits_of(run: "Run") -> set[str]:
 
 
 def _text_logs(run: "Run") -> Iterable[TextLog]:
-    from aiotb.history.run import files_of  # it brings protobuf with it
+    from aiotb.reading.run import files_of  # it brings protobuf with it
 
     return files_of(run).text_logs.files

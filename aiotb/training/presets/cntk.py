@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from aiotb import inputs
-from aiotb.calls import Done
-from aiotb.inputs import naming_the_key
+from aiotb.loggers.calls import Done
+from aiotb.settings import inputs
+from aiotb.settings.inputs import naming_the_key
 from aiotb.storage import Location
 from aiotb.training.console import log
 from aiotb.training.position import Position

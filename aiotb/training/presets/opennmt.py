@@ -7,9 +7,9 @@ from functools import partial
 from time import monotonic, time
 from typing import Any, NamedTuple, Self
 
-from aiotb import inputs
-from aiotb.calls import Done
 from aiotb.format.escapes import printable
+from aiotb.loggers.calls import Done
+from aiotb.settings import inputs
 from aiotb.storage.memory import MemoryRun
 from aiotb.training.console import log
 from aiotb.training.directories import run_directory

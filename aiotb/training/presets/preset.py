@@ -4,7 +4,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Self, TypeAlias
 
-from aiotb.calls import Calls, Done
+from aiotb.loggers.calls import Calls, Done
 from aiotb.storage import Location
 from aiotb.training.base import ReporterBase
 from aiotb.training.gather import Gather

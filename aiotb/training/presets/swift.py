@@ -7,8 +7,8 @@ from functools import partial
 from time import time
 from typing import Any
 
-from aiotb import inputs
-from aiotb.calls import Done, definition_of, put_entry, session_of
+from aiotb.loggers.calls import Done, definition_of, put_entry, session_of
+from aiotb.settings import inputs
 from aiotb.training.directories import below
 from aiotb.training.presets.preset import Opener, Preset
 from aiotb.training.windows import Window, count_of, numbers_of

@@ -15,9 +15,9 @@ import pytest
 import ray
 
 import aiotb
-from aiotb.history.run import files_of
-from aiotb.history.spans import timelines
 from aiotb.integrations.ray import RayLogger, SyncRayLogger, sink
+from aiotb.reading.run import files_of
+from aiotb.reading.spans import timelines
 from aiotb.training.presets.burn import MetricLogger
 from tests.support.board import eventually
 from tests.support.runs import curve, line, log, shown

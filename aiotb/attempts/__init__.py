@@ -1,0 +1,1 @@
+"""What writing and reading share: how attempts went, and what each restart set aside."""

@@ -1,0 +1,188 @@
+"""Which of a key's stored points survive the restarts of its run.
+
+This is the one place that decides. `read`, `follow` and a rewind all ask it. It does no I/O: it is
+given an account of each file, and a key's points, and it answers with a mask over those points.
+
+A logger states its restarts in notes, which `schema.proto` describes under `Supersession`. A note
+never says "the points before such a time". It names the files that its attempt saw on opening, with
+their sizes, and it reaches those bytes and no others. So no clock has a say.
+
+If each attempt named all that it saw, a run would grow with the square of its attempts. So a note
+names only what is new, and it also reaches what the earlier notes of its directory have named. The
+notes that add up in this way are a *chain*. In format 1, each note is a chain by itself.
+
+A rewind makes bytes *void*, and with them any notes that they hold. That is how a rewind brings
+back points that a later attempt had cut. The notes are therefore judged from the newest back.
+
+Other producers, and `SummaryWriter`, state nothing. `inferred.py` guesses at their restarts.
+"""
+
+import bisect
+import sys
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from aiotb.attempts.accounts import Account, Supersession
+from aiotb.attempts.inferred import infer_restarts
+from aiotb.format.points import HIGHEST_STEP, Array, Key, Points, is_monitored
+
+_NO_CUT = HIGHEST_STEP + 1
+
+
+class Survivors(NamedTuple):
+    masks: list[Array]
+    """For each file's points, which of them survive."""
+    inferred: list[str]
+    """A sentence for each restart that no file states. The user must be told of these."""
+
+
+class _Note(NamedTuple):
+    """A note that no rewind has made void."""
+
+    chain: Hashable
+    age: int  # the run's newest note has the age 0
+    writer: Account
+    says: Supersession
+
+
+class _Sighting(NamedTuple):
+    """The notes of a chain, from this age down, reach a file's bytes below `size`."""
+
+    chain: Hashable
+    age: int
+    size: int
+
+
+class Restarts:
+    """The restarts that some files state. `files` are in reading order."""
+
+    def __init__(self, files: Sequence[Account]) -> None:
+        self.files = files
+        self.notes: dict[Key, list[_Note]] = defaultdict(list)  # that name the key, newest first
+        self.sightings: dict[str, list[_Sighting]] = defaultdict(list)  # by file name
+        self.void: dict[str, list[range]] = defaultdict(list)  # offsets, by file name
+        self._void_after: dict[Hashable, str] = {}  # by chain
+        self._horizons: dict[Hashable, tuple[int, str]] = {}  # an age, and the last name it lists
+        self._are_all_stated = all(file.stores_keys for file in files)
+        age = 0
+        for file in reversed(files):
+            self._mend_chain(file)
+            for note in reversed(file.supersessions):
+                self._take(file, note, age)
+                age += 1
+
+    def survivors(self, key: Key, parts: Sequence[tuple[Account, Points]]) -> Survivors:
+        """Judge a key's points. They are given file by file, in reading order."""
+        verdict = Verdict(self, key)
+        masks = [verdict.mask(file, points) for file, points in parts]
+        if self._are_all_stated:
+            return Survivors(masks, [])
+        return Survivors(masks, infer_restarts(key, self.files, parts, masks))
+
+    def _take(self, file: Account, note: Supersession, age: int) -> None:
+        chain = file.place if note.cumulative else age
+        if not any(note.offset in span for span in self.void.get(file.name, ())):
+            standing = _Note(chain, age, file, note)
+            for key in {*note.cuts, *note.replaced}:
+                self.notes[key].append(standing)
+            for name, (size, kept) in note.extents.items():
+                if kept is not None and kept < size:
+                    self.void[name].append(range(kept, size))
+            if note.void_after is not None:
+                lowest = self._void_after.get(chain, note.void_after)
+                self._void_after[chain] = min(lowest, note.void_after)
+        # What an attempt saw stays true, even if its note is void.
+        for name, extent in note.extents.items():
+            self._sight(name, _Sighting(chain, age, extent.size))
+        if note.cumulative and note.extents:
+            self._horizons[chain] = age, max(note.extents)
+
+    def _sight(self, name: str, sighting: _Sighting) -> None:
+        self.sightings[name].append(sighting)
+        if sighting.chain in self._void_after and name > self._void_after[sighting.chain]:
+            self.void[name].append(range(sighting.size))
+
+    def _mend_chain(self, file: Account) -> None:
+        """If the note that named a file is lost, take it that the next attempt saw all of it."""
+        if file.place not in self._horizons or file.is_guest:
+            return
+        age, last_named = self._horizons[file.place]
+        is_named = any(each.chain == file.place for each in self.sightings.get(file.name, ()))
+        if file.name < last_named and not is_named:
+            self._sight(file.name, _Sighting(file.place, age, sys.maxsize))
+
+
+class Verdict:
+    """What the stated restarts mean for one key. It judges each point by itself."""
+
+    def __init__(self, restarts: Restarts, key: Key) -> None:
+        self._restarts, self._key = restarts, key
+        self._is_exempt = is_monitored(key)
+        self._chains: dict[Hashable, _Chain] = {}
+        self._leading: list[_Note] = []
+        self._smallest_world: int | None = None
+        notes = restarts.notes.get(key)
+        if not notes:
+            return
+        by_chain: dict[Hashable, list[_Note]] = defaultdict(list)
+        for note in notes:
+            by_chain[note.chain].append(note)
+        self._chains = {chain: _Chain(key, its) for chain, its in by_chain.items()}
+        # Ranks that are gone follow rank 0 or, for a key that it does not restart, the next.
+        leader = min(note.writer.rank for note in notes)
+        self._leading = [n for n in notes if n.writer.rank == leader and n.writer.world_size]
+        self._smallest_world = min((n.writer.world_size for n in self._leading), default=None)
+
+    def mask(self, file: Account, points: Points) -> Array:
+        """Which of these points survive. They may be any stretch of the file's points."""
+        mask = np.ones(points.size, bool)
+        if self._is_exempt:
+            return mask
+        for span in self._restarts.void.get(file.name, ()):
+            first_from = points.offsets.searchsorted
+            mask[first_from(span.start) : first_from(span.stop)] = False
+        for chain, age, size in self._restarts.sightings.get(file.name, ()):
+            if chain in self._chains:
+                seen = slice(points.offsets.searchsorted(size))
+                self._chains[chain].apply(age, points.steps[seen], mask[seen])
+        if self._smallest_world is not None and file.rank >= self._smallest_world:
+            later = [note for note in self._leading if _has_outlived(note.writer, file)]
+            _Chain(self._key, later).apply(sys.maxsize, points.steps, mask)
+        return mask
+
+
+class _Chain:
+    """What some notes, given newest first, say of one key."""
+
+    def __init__(self, key: Key, notes: Iterable[_Note]) -> None:
+        self._ages, cuts = [], []
+        replaced: dict[int, int] = {}  # for each step, the age of the newest note that replaces it
+        for note in notes:
+            self._ages.append(note.age)
+            cuts.append(note.says.cuts.get(key, _NO_CUT))
+            for step in note.says.replaced.get(key, ()):
+                replaced.setdefault(step, note.age)
+        self._lowest_cuts = list(accumulate(cuts, min, initial=_NO_CUT))
+        self._replaced = np.array(list(replaced.items()), np.int64) if replaced else None
+
+    def apply(self, age: int, steps: Array, mask: Array) -> None:
+        """Clear the mask where the notes of this age, and all newer ones, supersede a point."""
+        cut = self._lowest_cuts[bisect.bisect_right(self._ages, age)]
+        if cut != _NO_CUT:
+            mask &= steps < cut
+        if self._replaced is not None:
+            replaced_steps, ages = self._replaced.T
+            mask &= ~np.isin(steps, replaced_steps[ages <= age])
+
+
+def _has_outlived(writer: Account, file: Account) -> bool:
+    """Whether `file` is of an earlier job, and of a rank that the writer's job does not have."""
+    if file.rank < writer.world_size:
+        return False
+    if writer.job is None:  # format 1 has nothing better than the clocks
+        return file.opened < writer.opened
+    return (file.job or 0) < writer.job

@@ -1,0 +1,1 @@
+"""The classes that users log through, and the calls that they share."""

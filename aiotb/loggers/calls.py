@@ -1,0 +1,230 @@
+"""The calls that `Logger` and `SyncLogger` have in common.
+
+Each takes its input at once and hands an operation to `_perform`, which is all that differs: on
+`SyncLogger` it blocks, and on `Logger` it is a coroutine.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from time import time
+from typing import Any, Generic, TypeVar
+
+from aiotb.format.points import Definition, Reduction
+from aiotb.loggers.media_calls import MediaCalls
+from aiotb.pipeline.caller.packing import instruction
+from aiotb.pipeline.caller.session import Session
+from aiotb.pipeline.caller.timers import Timer, new_timer
+from aiotb.pipeline.caller.waiting import Operation
+from aiotb.pipeline.launch import open_session
+from aiotb.pipeline.shared.counters import Stats
+from aiotb.pipeline.shared.entries import Entry
+from aiotb.settings.monitor import Monitor, monitor_from
+from aiotb.settings.options import (
+    DEFAULT_CAPACITY,
+    DEFAULT_INTERVAL,
+    Checkpoint,
+    Mode,
+    OnError,
+    OnFull,
+    Options,
+    OutputFormat,
+)
+from aiotb.storage import Location, StorageOptions, Store, store_at
+from aiotb.storage.naming import Layout
+
+Done = TypeVar("Done")  # what a call that may wait returns
+Noted = TypeVar("Noted")  # what a call that never waits returns
+
+
+class Calls(MediaCalls[Done], Generic[Done, Noted]):
+    _may_block: bool
+    _open_session: Callable[[Store, Options], Session] = staticmethod(open_session)
+
+    def __init__(
+        self,
+        path: Location,
+        *,
+        layout: Layout = "key",
+        capacity: int = DEFAULT_CAPACITY,
+        flush_interval: float = DEFAULT_INTERVAL,
+        close_timeout: float = 30,
+        on_full: OnFull = "wait",
+        on_error: OnError = "raise",
+        flush_on_sigterm: bool = False,
+        mode: Mode = "resume",
+        rewind_to: Checkpoint | int | None = None,
+        hparams: Any = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        rank_zero_only: bool = False,
+        output: OutputFormat = "events",
+        defer_tensors: bool = False,
+        monitor: bool | Monitor = False,
+        storage_options: StorageOptions | None = None,
+    ) -> None:
+        """Open the run at `path`: a directory, an fsspec URL or a run in memory.
+
+        If the run exists, `mode` says what to do. `docs/using.md` describes each option.
+        """
+        settings = monitor_from(monitor)
+        options = Options(
+            layout=layout,
+            capacity=capacity,
+            flush_interval=flush_interval,
+            close_timeout=close_timeout,
+            on_full=on_full,
+            on_error=on_error,
+            flush_on_sigterm=flush_on_sigterm,
+            mode=mode,
+            rewind_to=rewind_to,
+            hparams=hparams,
+            output=output,
+            defer_tensors=defer_tensors,
+        )
+        store = store_at(path, storage_options)
+        self._session = self._open_session(store, options.ranked(rank, world_size, rank_zero_only))
+        self._opened(self._start_monitor(settings) if settings else None)
+
+    @abstractmethod
+    def _opened(self, watch_running_loop: Callable[[], None] | None) -> None:
+        """Finish construction. With a monitor, the argument shows it the caller's event loop."""
+
+    def _start_monitor(self, settings: Monitor) -> Callable[[], None] | None:
+        from aiotb.pipeline.monitor.watcher import Watcher
+
+        if self._session.options.silent:
+            return None
+        watcher = Watcher(settings, self._session.writer.link, self._session.packer)
+        watcher.start()
+        return watcher.watch_running_loop
+
+    @abstractmethod
+    def _perform(self, operation: Operation[None]) -> Done: ...
+
+    @abstractmethod
+    def _noted(self) -> Noted: ...
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.path!r}>"
+
+    @property
+    def path(self) -> str:
+        """The run, as an absolute path or a URL."""
+        return self._session.store.location
+
+    @property
+    def rank(self) -> int:
+        """This process's rank, as given or as its launcher set it; 0 outside a distributed job."""
+        return self._session.options.rank
+
+    def stats(self) -> Stats:
+        """A snapshot of the counters. It works after closing too."""
+        return self._session.writer.link.stats()
+
+    def scalar_nowait(
+        self,
+        name: str,
+        value: Any,
+        step: Any,
+        *,
+        split: str | None = None,
+        count: int = 1,
+        wall_time: float | None = None,
+    ) -> None:
+        """Log one number from any thread without waiting; `FullError` if there is no room."""
+        session = self._session
+        if wall_time is None and session.try_scalar(name, value, step, split, count, time()):
+            return
+        entry = session.packer.scalars([name], [value], step, split, count, wall_time)
+        session.put_nowait(name, entry)
+
+    def scalars(
+        self,
+        values: Mapping[str, Any],
+        step: Any,
+        *,
+        split: str | None = None,
+        count: int = 1,
+        wall_time: float | None = None,
+    ) -> Done:
+        """Log several numbers at one step. Nested mappings give names such as "grad/norm".
+
+        All are accepted or, if the call raises or is cancelled, none.
+        """
+        return self._put(self._session.packer.nested(values, step, split, count, wall_time))
+
+    def series(
+        self,
+        name: str,
+        values: Any,
+        steps: Any,
+        *,
+        split: str | None = None,
+        count: Any = 1,
+        wall_time: Any = None,
+    ) -> Done:
+        """Log whole arrays of one key. `count` and `wall_time` may be arrays too.
+
+        Bad input leaves nothing. Arrays longer than the capacity enter in parts, lowest steps
+        first, so a call that is cancelled or meets a failure keeps the parts that have entered.
+        """
+        options = self._session.options
+        most = options.capacity if options.on_full == "wait" else 2**63
+        parts = self._session.packer.series(name, values, steps, split, count, wall_time, most)
+        return self._perform(self._session.put(parts))
+
+    def timer(self, name: str, step: Any, *, split: str | None = None) -> Timer:
+        """Time a `with` block, and log its seconds as "time/<name>": by default, a mean per step.
+
+        Each span is also kept with its task or thread, for `aiotb export --trace`. Leaving the
+        block never raises. On `Logger`, only `async with` can wait for room in the channel.
+        """
+        return new_timer(self._session, name, step, split, self._may_block)
+
+    def define(
+        self,
+        name: str,
+        *,
+        reduce: Reduction | Sequence[Reduction] | None = None,
+        lag: int = 0,
+        unit: str | None = None,
+        description: str | None = None,
+        higher_is_better: bool | None = None,
+        x: str | None = None,
+    ) -> Noted:
+        """Say what a name means, in every split. It takes effect at once and needs no `await`.
+
+        With `reduce`, all values logged at one step become one point for each reduction, weighted
+        by `count`. The first keeps the name, and the others are "<name>/max" and so on.
+        TensorBoard gets a step once one more than `lag` higher arrives, or at closing.
+
+        A name that ends in "/*" stands for all the names below it. An exact name wins, and then the
+        longest prefix. `x` names another key, such as "tokens", as the axis of this one's curves.
+        """
+        about = {"unit": unit, "description": description, "higher_is_better": higher_is_better}
+        self._session.define(name, reduce=reduce, lag=lag, x=x, **about)
+        for member in self._session.keys.members_of(name):
+            self._session.offer(instruction(member), force=True)
+        return self._noted()
+
+    def epoch(self, number: int, *, split: str | None = None) -> Noted:
+        """Say that what is logged from now on belongs to this epoch: in one split, or in all.
+
+        It takes effect at once and needs no `await`.
+        """
+        self._session.mark_epoch(number, split)
+        return self._noted()
+
+
+def definition_of(logger: Calls[Any, Any], name: str) -> Definition | None:
+    """What a logger has been told about a name."""
+    return logger._session.keys.definition_for(name)
+
+
+def session_of(logger: Calls[Any, Any]) -> Session:
+    """The session behind a logger, for the parts of aiotb that log what no public call can."""
+    return logger._session
+
+
+def put_entry(logger: Calls[Done, Any], entry: Entry) -> Done:
+    return logger._put(entry)

@@ -1,0 +1,93 @@
+"""The thread that logs the monitor's samples, and the stalls that the watcher hands to it.
+
+It is not the writer's thread, so a slow driver never delays a write. It puts its entries straight
+into the channel, and never waits for room there.
+
+All of its keys share one step, which counts the samples. A stall brings a sample of its own, so no
+two stalls share a step, and TensorBoard shows them all.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from time import monotonic
+
+from aiotb.format.media import text
+from aiotb.format.points import STALLS
+from aiotb.pipeline.caller.packing import Packer
+from aiotb.pipeline.monitor.first_step import first_step
+from aiotb.pipeline.monitor.system import System
+from aiotb.pipeline.shared.alarm import Alarm
+from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.link import Link
+
+
+class Sampler:
+    def __init__(self, link: Link, packer: Packer, take_lag: Callable[[], float | None]) -> None:
+        self._link, self._packer, self._take_lag = link, packer, take_lag
+        self._alarm = Alarm()
+        self._stalls: deque[str] = deque()
+        self._is_stopping = False
+        self._step = self._own_points = 0
+        self._counting = threading.Lock()  # held from putting an entry until it has been counted
+
+    # On the watcher's thread
+
+    def tell(self, stall: str) -> None:
+        self._stalls.append(stall)
+        self._alarm.ring()
+
+    def stop(self) -> None:
+        """Have the thread log the stalls that it still holds, take a last sample, and end."""
+        self._is_stopping = True
+        self._alarm.ring()
+
+    def points_of_the_program(self) -> int:
+        """How many points have been logged, other than by the monitor."""
+        with self._counting:
+            logged = self._link.channel.accepted() + self._link.counters.refused.total()
+            return logged - self._own_points
+
+    # On the sampler's thread
+
+    def run(self, interval: float, safely: Callable[[Callable[[], None]], None]) -> None:
+        self._system = System()
+        try:
+            safely(self._count_on)
+            sample_due = monotonic() + min(interval, 1)
+            while not self._is_stopping:
+                self._alarm.wait(max(0, min(sample_due - monotonic(), threading.TIMEOUT_MAX)))
+                safely(self._log_stalls)
+                if monotonic() >= sample_due:
+                    sample_due = monotonic() + interval
+                    safely(self._sample)
+            safely(self._log_stalls)
+            self._sample(force=True)
+        finally:
+            self._system.close()
+
+    def _count_on(self) -> None:
+        setup = self._link.setup
+        self._step = first_step(setup.store, setup.options.rank)
+
+    def _log_stalls(self) -> None:
+        """A stall goes in even when the channel is full, since its allowance bounds it."""
+        while self._stalls:
+            draft = partial(text, self._stalls.popleft())
+            entry = self._packer.record(STALLS.name, "text", draft, self._step, None, None)
+            self._put(entry, force=True)
+            self._sample()
+
+    def _sample(self, force: bool = False) -> None:
+        step, self._step = self._step, self._step + 1
+        lag = self._take_lag()
+        figures = self._system.sample() | ({} if lag is None else {"system/loop_lag": lag})
+        if figures:
+            self._put(self._packer.nested(figures, step, None, 1, None), force)
+
+    def _put(self, entry: Entry, force: bool) -> None:
+        channel = self._link.channel
+        with self._counting:
+            if channel.put(entry) if force else channel.try_put(entry):
+                self._own_points += entry.points

@@ -1,0 +1,1 @@
+"""The answers to questions about runs. Nothing here knows of a terminal or of HTTP."""

@@ -1,0 +1,84 @@
+"""Series as pandas DataFrames. pandas is imported when a frame is asked for."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from aiotb.format.media.extras import require
+from aiotb.format.points import Array
+from aiotb.reading.series import Series
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+# The numeric columns of a long table. Each is the array of a series, in the singular.
+COLUMNS = {"step": "i8", "value": "f8", "wall_time": "f8", "count": "i8", "epoch": "i8"}
+
+
+def to_frame(series: Sequence[Series], *, wide: bool) -> "DataFrame":
+    """One run's series: a row for each point or, if `wide`, for each step."""
+    frame = to_frame_of_runs({"": series}, wide=wide)
+    return frame.droplevel("run") if wide else frame.drop(columns="run")
+
+
+def to_frame_of_runs(runs: Mapping[str, Sequence[Series]], *, wide: bool) -> "DataFrame":
+    """As `to_frame`, with the run's name as the first column or, if `wide`, index level."""
+    pandas = require("pandas", extra="pandas", by="to_pandas")
+    frame: DataFrame = (_wide if wide else _long)(pandas, runs)
+    return frame
+
+
+def _long(pandas: Any, runs: Mapping[str, Sequence[Series]]) -> Any:
+    series = [each for own in runs.values() for each in own]
+    owners = np.repeat(np.arange(len(series)), [len(each) for each in series] or 0)
+    labels = {
+        "run": [name for name, own in runs.items() for _ in own],
+        "name": [each.key.name for each in series],
+        "split": [each.key.split for each in series],
+    }
+    columns = {title: pandas.Categorical(texts).take(owners) for title, texts in labels.items()}
+    for title, dtype in COLUMNS.items():
+        columns[title] = _joined([getattr(each, f"{title}s") for each in series], dtype)
+    return pandas.DataFrame(columns, copy=False)
+
+
+def _wide(pandas: Any, runs: Mapping[str, Sequence[Series]]) -> Any:
+    keys = sorted({(s.key.name, s.key.split or "") for own in runs.values() for s in own})
+    column_of = {key: column for column, key in enumerate(keys)}
+    steps = [_rows(own) for own in runs.values()]
+    sizes = [len(own) for own in steps]
+    table, first = np.full((sum(sizes), len(keys)), np.nan), 0
+    for own, its_steps in zip(runs.values(), steps, strict=True):
+        for each in own:
+            rows = first + its_steps.searchsorted(each.steps) + _earlier_repeats(each.steps)
+            table[rows, column_of[each.key.name, each.key.split or ""]] = each.values
+        first += len(its_steps)
+    names = pandas.Categorical(list(runs)).repeat(sizes)
+    index = pandas.MultiIndex.from_arrays([names, _joined(steps, "i8")], names=["run", "step"])
+    if any(split for _, split in keys):
+        columns = pandas.MultiIndex.from_tuples(keys, names=["name", "split"])
+    else:
+        columns = pandas.Index([name for name, _ in keys], name="name")
+    return pandas.DataFrame(table, index, columns, copy=False)
+
+
+def _rows(series: Sequence[Series]) -> Array:
+    """Every step, ascending, as many times as the key that repeats it most."""
+    counted = [np.unique(each.steps, return_counts=True) for each in series]
+    steps, which = np.unique(_joined([own for own, _ in counted], "i8"), return_inverse=True)
+    most = np.zeros(len(steps), np.int64)
+    np.maximum.at(most, which, _joined([counts for _, counts in counted], "i8"))
+    return steps.repeat(most)
+
+
+def _earlier_repeats(steps: Array) -> Array:
+    """For each point, how many points before it have the same step."""
+    order = steps.argsort(kind="stable")
+    repeats, ascending = np.empty(len(steps), np.int64), steps[order]
+    repeats[order] = np.arange(len(steps)) - ascending.searchsorted(ascending)
+    return repeats
+
+
+def _joined(arrays: Sequence[Array], dtype: str) -> Array:
+    return np.concatenate([np.empty(0, dtype), *arrays])

@@ -1,0 +1,275 @@
+"""`read_runs`, and the questions that only several runs can answer."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from aiotb.format.media.extras import require
+from aiotb.queries import bands, grouping, plotting
+from aiotb.queries.bands import Bins, Spread
+from aiotb.queries.direction import direction
+from aiotb.queries.frames import to_frame_of_runs
+from aiotb.queries.leaderboard import Leaderboard, SeveralSplitsError, leaderboard, several_splits
+from aiotb.queries.notebook import runs_as_html
+from aiotb.queries.patterns import keys_matching, listed, natural
+from aiotb.reading.finding import Place, find_runs
+from aiotb.reading.run import Run, files_of
+from aiotb.reading.series import Series, part_of
+from aiotb.render.wording import settings
+from aiotb.storage import StorageOptions, is_upath
+
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
+
+
+class _BestFields(NamedTuple):
+    name: str
+    step: int
+    value: float
+
+
+class Best(_BestFields):
+    """The name of the best run, and the point that made it so."""
+
+    higher_is_better: bool = True
+    """Which way was taken. It is no part of the tuple, which programs unpack as three."""
+
+    def __repr__(self) -> str:
+        fields = f"name={self.name!r}, step={self.step}, value={self.value}"
+        return f"Best({fields}, higher_is_better={self.higher_is_better})"
+
+
+def read_runs(
+    where: Place | Iterable[Place],
+    *,
+    raw: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> "Runs":
+    """Open every run in a folder, at a URL, that matches a glob, or in several of these.
+
+    Each place is listed once, now, and `FileNotFoundError` names one that holds no run. `raw` and
+    `storage_options` are as for `read`.
+    """
+    is_one = isinstance(where, str | os.PathLike) or is_upath(where)
+    places: Any = [where] if is_one else where
+    runs = find_runs(places, storage_options=storage_options)
+    return Runs({name: Run(*found, raw) for name, found in runs.items()})
+
+
+class Runs(Mapping[str, Run]):
+    """Runs by name. Any mapping of names to runs makes one, such as a selection from another."""
+
+    def __init__(self, runs: Mapping[str, Run]) -> None:
+        self._runs = dict(runs)
+
+    def __getitem__(self, name: str) -> Run:
+        return self._runs[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._runs)
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def __repr__(self) -> str:
+        return f"<Runs {list(self)!r}>"
+
+    def _repr_html_(self) -> str:
+        return runs_as_html(self)
+
+    def summary(
+        self,
+        keys: str | Sequence[str] | None = None,
+        *,
+        last: int = 1,
+        sort: str | None = None,
+        split: str | None = None,
+        group_by: str | Sequence[str] = (),
+        higher_is_better: bool | None = None,
+    ) -> "pandas.DataFrame":
+        """A row for each run, best first: the table of `aiotb compare`, indexed by name.
+
+        Its columns are the status, the last step, the hparams that differ, and the mean of each
+        key's `last` points. `keys` are names, groups or globs. Rows are ranked by `sort` or else by
+        the first key, and `attrs["ranked_by"]` says which way. Diverged and empty runs come last,
+        and the column `mark` then names them. With `group_by` there is a row for each group, and
+        each key also has "<key> std" and "<key> count".
+        """
+        try:
+            ranking = leaderboard(
+                self.items(),
+                listed(keys),
+                last=last,
+                sort=sort,
+                split=split,
+                group_by=listed(group_by),
+                higher_is_better=higher_is_better,
+            )
+        except SeveralSplitsError as error:
+            raise ValueError(f"{error}: choose one with split=") from None
+        return _to_frame(ranking)
+
+    def plot(
+        self,
+        keys: str | Sequence[str] | None = None,
+        *,
+        split: str | None = None,
+        x: str | None = None,
+        group_by: str | Sequence[str] = (),
+        band: bool = False,
+        bins: Bins = "auto",
+        smooth: float = 0.0,
+        log: bool = False,
+    ) -> "Figure":
+        """As `Run.plot`, with a curve for each run. The legend names the hparams that differ.
+
+        With `group_by`, each group is drawn as its mean within one standard deviation; with `band`,
+        all the runs are. `bins` is as for `spread`.
+        """
+        from aiotb.render.figures import figure
+
+        names = listed(group_by)
+        as_bands = bool(names or band)
+        if as_bands:
+            labels = {
+                run: settings(dict(zip(names, values, strict=True)))
+                for values, group in self.group_by(*names).items()
+                for run in group
+            }
+        else:
+            labels = plotting.labels(self.differing_hparams())
+        sources = [
+            plotting.Source(label, files_of(self[run]), self[run].scalars)
+            for run, label in labels.items()
+        ]
+        charts = plotting.charts(
+            sources, listed(keys), split=split, x=x, as_bands=as_bands, bins=bins
+        )
+        return figure(charts, smooth=smooth, log=log)
+
+    def where(self, predicate: Callable[[Run], object] | None = None, /, **hparams: Any) -> "Runs":
+        """The runs that have these hparams and, if a predicate is given, satisfy it.
+
+        A nested hparam is `optimizer={"lr": 0.1}` or `**{"optimizer/lr": 0.1}`.
+        """
+        chosen = self._runs
+        if hparams:
+            chosen = {name: run for name, run in self.items() if grouping.has(run.hparams, hparams)}
+        if predicate is not None:
+            chosen = {name: run for name, run in chosen.items() if predicate(run)}
+        return Runs(chosen)
+
+    def group_by(self, *hparams: str) -> dict[tuple[Any, ...], "Runs"]:
+        """The runs under each tuple of these hparams' values, in the order of those values.
+
+        A run that lacks one has None for it, and a list is given as a tuple. `KeyError` names an
+        hparam that no run has.
+        """
+        groups = grouping.groups({name: run.hparams for name, run in self.items()}, hparams)
+        return {
+            values: Runs({name: self[name] for name in names}) for values, names in groups.items()
+        }
+
+    def scalars(
+        self, name: str, split: str | None = None, *, x: str | None = None
+    ) -> dict[str, Series]:
+        """A key's curve in each run that has it. `KeyError` if none does.
+
+        Here and in the other calls of `Runs`, a name without a split means its only split.
+        """
+        split = self._only_split(name) if split is None else split
+        curves, misses = {}, []
+        for run_name, run in self.items():
+            try:
+                curves[run_name] = run.scalars(name, split, x=x)
+            except KeyError as error:
+                misses.append(error.args[0])
+        if not curves:
+            raise KeyError(": ".join([f"none of the {len(self)} runs has {name!r}", *misses[:1]]))
+        return curves
+
+    def best(
+        self,
+        name: str,
+        split: str | None = None,
+        *,
+        higher_is_better: bool | None = None,
+        last: bool = False,
+    ) -> Best | None:
+        """The run with the best point or, if `last`, the best last point; the first among equals.
+
+        The direction defaults to that of `Series.higher_is_better`. NaN never wins, and the
+        result is None if there is nothing else.
+        """
+        curves = self.scalars(name, split, x="step")
+        definitions = (series.definition for series in curves.values())
+        higher_is_better = direction(name, definitions, higher_is_better).higher_is_better
+        candidates = []
+        for run, series in curves.items():
+            judged = part_of(series, slice(-1, None)) if last else series
+            point = judged.best(higher_is_better)
+            if point is not None:
+                candidates.append(Best(run, point.step, point.value))
+        choose = max if higher_is_better else min
+        best = choose(candidates, key=lambda each: each.value, default=None)
+        if best is not None:
+            best.higher_is_better = higher_is_better
+        return best
+
+    def spread(
+        self, name: str, split: str | None = None, *, bins: Bins = None, x: str | None = None
+    ) -> Spread:
+        """A key's mean, deviation and n across the runs, in which each run counts once.
+
+        Without `bins`, there is a value for each step that any run logged. For seeds that log at
+        different steps, `bins=40` divides the axis into 40 equal parts. Each run then gives its
+        mean in every part that it spans, interpolated where it has no point. `bins="auto"` does so
+        only if the runs' steps differ, and is the default where the axis `x` is not the step.
+        """
+        curves = bands.on_one_axis(list(self.scalars(name, split, x=x).values()))
+        if bins is None and curves[0].x_name != "step":
+            bins = "auto"
+        return bands.band(map(bands.curve_of, curves), bins)
+
+    def differing_hparams(self) -> dict[str, dict[str, Any]]:
+        """For each run, the hparams that not all runs share. Nested names read "model/depth"."""
+        return grouping.differing({name: run.hparams for name, run in self.items()})
+
+    def to_pandas(self, *, wide: bool = False) -> "pandas.DataFrame":
+        """As `Run.to_pandas`, with the run as the first column or, if `wide`, index level."""
+        series = {name: [run.scalars(*key) for key in run.keys()] for name, run in self.items()}
+        return to_frame_of_runs(series, wide=wide)
+
+    def _only_split(self, name: str) -> str | None:
+        found = {key for run in self.values() for key in keys_matching(files_of(run), [name])}
+        keys = [key for key in found if key.name == name]
+        if not keys or (name, None) in keys:
+            return None
+        if len(keys) > 1:
+            keys.sort(key=lambda key: natural(key.split or ""))
+            raise KeyError(f"{several_splits(keys)}: name one of them")
+        return keys[0].split
+
+
+def _to_frame(ranking: Leaderboard) -> "pandas.DataFrame":
+    library, rows = require("pandas", extra="pandas", by="summary"), ranking.rows
+    columns: dict[str, Any] = {"status": [row.status for row in rows]}
+    columns["step"] = library.array([row.step for row in rows], "Int64")
+    for name, title in ranking.hparam_titles().items():
+        columns[title] = [row.hparams.get(name) for row in rows]
+    for title, _, _ in ranking.columns:
+        columns[title] = np.array([row.metrics[title] for row in rows], float)
+        if rows[0].members:
+            columns[f"{title} std"] = np.array([row.std[title] for row in rows], float)
+            columns[f"{title} count"] = [row.count[title] for row in rows]
+    if any(row.mark for row in rows):
+        columns["mark"] = [row.mark or "" for row in rows]
+    frame: pandas.DataFrame = library.DataFrame(
+        columns, library.Index([row.name for row in rows], name="run")
+    )
+    ranked = ranking.sorted_by
+    frame.attrs["ranked_by"] = ranked and f"{ranked.title}: {ranked.direction}"
+    return frame

@@ -1,0 +1,88 @@
+"""Which files make up a run, and which of them may hold a key. Judged by names alone."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from posixpath import basename
+
+from aiotb.format.points import Key
+from aiotb.reading.event_file import EventFile
+from aiotb.reading.metric_files.choosing import is_named_directly
+from aiotb.storage import Store, naming
+from aiotb.storage.naming import Home
+
+_MARKERS = (".sagemaker-uploaded", ".sagemaker-uploading", ".profile-empty", "Zone.Identifier")
+_STAGING_FOLDERS = (".~tmp~/", ".rsync-partial/", ".ipynb_checkpoints/")
+# The endings that rclone, aws, gsutil, browsers and editors give to a file until it is whole.
+_UNFINISHED = re.compile(
+    r"(.+?)(?:(?:\.\w{8})?\.partial|\.[0-9a-fA-F]{8}|_\.gstmp|~"
+    r"|\.(?:tmp|temp|part|filepart|crdownload|download))",
+    re.DOTALL,
+)
+
+
+class Listing:
+    def __init__(self, files: Iterable[EventFile]) -> None:
+        self.files = sorted(files, key=_reading_order)
+        self.by_home: dict[Home, list[EventFile]] = defaultdict(list)
+        for file in self.files:
+            self.by_home[home_of(file)].append(file)
+
+    def candidates(self, key: Key) -> list[EventFile]:
+        homes = {*naming.homes(key), Home.of("split", key.split or "")}
+        found = (file for home in homes for file in self.by_home.get(home, ()))
+        return sorted(found, key=_reading_order)
+
+
+def home_of(file: EventFile) -> Home:
+    """Other producers' directories are as good as splits."""
+    return file.home or Home.of("split" if file.directory else "run", file.directory)
+
+
+def event_files(store: Store, sizes: dict[str, int]) -> list[EventFile]:
+    """A store that is one file is an event file, unless its name says that it is text."""
+    if "" in sizes:
+        is_text = store.location.endswith(".log") or is_named_directly(store)
+        return [] if is_text else [EventFile(store, "", sizes[""])]
+    return [
+        EventFile(store, path, size)
+        for path, size in sizes.items()
+        if "tfevents" in basename(path) and not _is_left_by_a_tool(path, sizes)
+    ]
+
+
+def several_runs(store: Store, roots: list[str]) -> ValueError:
+    """The error for a folder of runs that was opened as one run."""
+    return ValueError(
+        f"{store.location} holds {len(roots)} runs ({', '.join(roots[:3])}"
+        f"{', ...' * (len(roots) > 3)}): read one of them, or all with aiotb.read_runs"
+    )
+
+
+def _is_left_by_a_tool(path: str, sizes: dict[str, int]) -> bool:
+    """Whether a file only has an event file's name in its own, as a copy in progress has."""
+    if basename(path).startswith(".") or path.endswith(_MARKERS):
+        return True
+    if any(folder in path for folder in _STAGING_FOLDERS):
+        return True
+    unfinished = None if path.endswith(".aiotb") else _UNFINISHED.fullmatch(path)
+    # A user's filename_suffix may look the same, so the file that it repeats must be known.
+    return unfinished is not None and (unfinished[1] in sizes or unfinished[1].endswith(".aiotb"))
+
+
+def root_of(file: EventFile) -> str | None:
+    """The directory of the run that a native logger's file is part of, if it is in sight."""
+    if file.home is None:
+        return None
+    parts = file.directory.split("/") if file.directory else []
+    for depth in range(len(parts) + 1):
+        if naming.digest("/".join(parts[depth:])) == file.home.digest:
+            above = parts[:depth]
+            if above[-1:] == [naming.rank_directory(file.hinted_rank)]:
+                above.pop()
+            return "/".join(above)
+    return None
+
+
+def _reading_order(file: EventFile) -> tuple[str, str]:
+    return file.name, file.path

@@ -1,0 +1,172 @@
+"""A curve, and the questions that one curve can answer."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aiotb.format.points import NO_EPOCH, Array, Definition, Key, Reduction
+from aiotb.format.totals import Totals
+from aiotb.queries.direction import direction, higher_is_better_for
+from aiotb.render import html
+from aiotb.render.charts import Chart, Line, Quantity
+from aiotb.render.wording import label, number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ARRAYS = "steps", "values", "wall_times", "counts", "epochs"  # of a series, in order
+OWN_AXES = "step", "time"  # every point has these; any other axis is the name of a key
+OVERVIEW = "last", "at step", "best", "at step", "count"  # the headings for `overview`
+
+
+class Point(NamedTuple):
+    """One point of a series."""
+
+    step: int
+    value: float
+    epoch: int
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """A key's scalars as NumPy arrays of one length, ordered by step unless the run is raw."""
+
+    key: Key
+    steps: NDArray[np.int64]
+    values: NDArray[np.float64]
+    wall_times: NDArray[np.float64]
+    counts: NDArray[np.int64]
+    """The weight of each value in a mean."""
+    epochs: NDArray[np.int64]
+    """The epoch that each point was logged in; -1 before any was marked."""
+    definition: Definition | None = None
+    ranks: tuple[int, ...] = (0,)
+    """The ranks that it comes from. If there are several, they were merged per step."""
+    late: int = 0
+    """How many of its points TensorBoard does not show, since they came too late."""
+    superseded: int = 0
+    """How many stored points a restart has set aside."""
+    x_name: str = "step"
+    """What `x` holds: "step", "time" or the name of another key."""
+    _axis: "Series | None" = field(default=None, repr=False)  # that key, if it was logged
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def _repr_html_(self) -> str:
+        picture = html.curve(self.steps, self.values, width=360, height=100)
+        return html.table(label(self.key), [*OVERVIEW, "trend"], [[*overview(self), picture]])
+
+    @property
+    def x(self) -> NDArray[Any]:
+        """Each point's place on the axis that `x_name` names.
+
+        For "time", that is the seconds since the first point. For a key, it is that key's latest
+        value at or before the point's step, and NaN before its first.
+        """
+        if self.x_name == "step":
+            return self.steps
+        if self.x_name == "time":
+            return np.asarray(self.wall_times - np.fmin.reduce(self.wall_times, initial=np.inf))
+        if self._axis is None:
+            return np.full(len(self), np.nan)
+        order = self._axis.steps.argsort(kind="stable")
+        reached = self._axis.steps[order].searchsorted(self.steps, side="right")
+        return np.concatenate([[np.nan], self._axis.values[order]]).take(reached)
+
+    @property
+    def higher_is_better(self) -> bool:
+        """As defined, or else as the last known word of the name suggests, or else true."""
+        return higher_is_better_for(self.key.name, self.definition)
+
+    def best(self, higher_is_better: bool | None = None) -> Point | None:
+        """The best point, the earliest among equals. NaN never is; None if there is no other."""
+        if np.isnan(self.values).all():
+            return None
+        higher = self.higher_is_better if higher_is_better is None else higher_is_better
+        extreme = (np.nanmax if higher else np.nanmin)(self.values)
+        at = (self.values == extreme).argmax()
+        return Point(int(self.steps[at]), float(self.values[at]), int(self.epochs[at]))
+
+    def by_epoch(self) -> "Series":
+        """One point for each epoch: its count-weighted mean, at its last step."""
+        marked = self.epochs != NO_EPOCH
+        columns = self.epochs, self.values, self.counts, self.wall_times
+        totals = Totals.of(*(column[marked] for column in columns))
+        last_steps = highest_by_group(self.steps[marked], self.epochs[marked], totals.steps)
+        return _summarised(self, totals, "mean", steps=last_steps, epochs=totals.steps)
+
+    def plot(self, *, smooth: float = 0.0, log: bool = False) -> "Figure":
+        """The curve along `x`, as a matplotlib figure. The options are those of `Run.plot`."""
+        from aiotb.render.figures import figure
+
+        line = Line("", self.key.split, self.x, self.values)
+        return figure([Chart(axis_of(self), quantity_of(self), [line])], smooth=smooth, log=log)
+
+
+def along(series: Series, x_name: str, axis: Series | None = None) -> Series:
+    """The series with this axis. For a key's name, `axis` is that key's own series."""
+    return series if x_name == series.x_name else replace(series, x_name=x_name, _axis=axis)
+
+
+def part_of(series: Series, which: slice | Array) -> Series:
+    """The series with just those points."""
+    return replace(series, **{name: getattr(series, name)[which] for name in ARRAYS})
+
+
+def quantity_of(series: Series) -> Quantity:
+    return Quantity(series.key.name, series.definition and series.definition.unit)
+
+
+def axis_of(series: Series) -> Quantity:
+    if series._axis is not None:
+        return quantity_of(series._axis)
+    return Quantity(series.x_name, "s" if series.x_name == "time" else None)
+
+
+def overview(series: Series) -> list[str]:
+    """The series in a few figures, under the headings of `OVERVIEW`."""
+    last_cells = best_cells = ["-", "-"]
+    if len(series):
+        last_cells = [number(series.values[-1]), str(series.steps[-1])]
+    best = series.best()
+    if best is not None:
+        arrow = direction(series.key.name, [series.definition]).arrow
+        best_cells = [f"{number(best.value)} {arrow}", str(best.step)]
+    return [*last_cells, *best_cells, f"{len(series):,}"]
+
+
+def is_further_reduction(series: Series) -> bool:
+    """Whether it is such as "reward/max", which is computed from another key's points."""
+    return series.definition is not None and series.definition.name != series.key.name
+
+
+def source_name(name: str) -> str | None:
+    """For "reward/max" this is "reward". It is None unless the name ends like a reduction."""
+    source, _, last = name.rpartition("/")
+    return source if source and last in get_args(Reduction) else None
+
+
+def by_step(series: Series, reduction: Reduction) -> Series:
+    """The series with one point for each step: the reduction of that step's values."""
+    totals = Totals.of(series.steps, series.values, series.counts, series.wall_times)
+    epochs = highest_by_group(series.epochs, series.steps, totals.steps)
+    return _summarised(series, totals, reduction, steps=totals.steps, epochs=epochs)
+
+
+def _summarised(
+    series: Series, totals: Totals, reduction: Reduction, steps: Array, epochs: Array
+) -> Series:
+    values, times, counts = totals.reduced(reduction), totals.wall_times, totals.counts
+    return replace(
+        series, steps=steps, values=values, wall_times=times, counts=counts, epochs=epochs
+    )
+
+
+def highest_by_group(column: Array, groups: Array, distinct_groups: Array) -> Array:
+    """The column's highest integer in each of the distinct groups, which are ascending."""
+    highest = np.full(len(distinct_groups), np.iinfo(np.int64).min)
+    np.maximum.at(highest, distinct_groups.searchsorted(groups), column)
+    return highest

@@ -1,0 +1,57 @@
+"""The tables and small curves that a notebook shows. Users' text is escaped, and stays text."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+import numpy as np
+
+from aiotb.format.escapes import printable
+from aiotb.format.points import Array
+from aiotb.render.thinning import extremes, fractions, left_out
+from aiotb.render.wording import shortened
+
+_LONGEST_CELL = 200  # characters
+
+
+class Markup(str):
+    """HTML of our own making, which is not escaped again."""
+
+
+def table(caption: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    # The classes keep Jupyter from typesetting a name between two dollar signs as a formula.
+    lines = ['<div class="tex2jax_ignore mathjax_ignore">', f"<p>{_escaped(caption, 1000)}</p>"]
+    lines += [
+        '<table style="white-space: nowrap">',
+        f"<thead>{_row('th', headings)}</thead>",
+        "<tbody>",
+    ]
+    lines += [_row("td", cells) for cells in rows]
+    return "\n".join([*lines, "</tbody>", "</table>", "</div>"])
+
+
+def curve(x: Array, values: Array, width: int, height: int) -> Markup:
+    """An SVG of that many pixels. A red tick on its top edge marks a value that is not finite."""
+    shapes = []
+    if len(x):
+        across = 2 + (width - 4) * fractions(x, x.min(), x.max())
+        kept = extremes(x, values, width // 2)
+        if len(kept):
+            kept = np.append(kept, kept[-1])  # so that a single point is drawn too
+            shown = values[kept]
+            down = 2 + (height - 4) * (1 - fractions(shown, shown.min(), shown.max()))
+            points = " ".join(map("{:.1f},{:.1f}".format, across[kept], down))
+            shapes.append(f'<polyline points="{points}" stroke="#1f77b4"/>')
+        ticks = "".join(f"M{place:.1f} 0v5" for place in across[left_out(x, values, width // 8)])
+        if ticks:
+            shapes.append(f'<path d="{ticks}" stroke="#d62728"/>')
+    look = 'fill="none" stroke-width="1.5" stroke-linecap="round" stroke-linejoin="round"'
+    return Markup(f'<svg width="{width}" height="{height}" {look}>{"".join(shapes)}</svg>')
+
+
+def _row(tag: str, cells: Sequence[str]) -> str:
+    inner = "".join(f"<{tag}>{_escaped(cell, _LONGEST_CELL)}</{tag}>" for cell in cells)
+    return f"<tr>{inner}</tr>"
+
+
+def _escaped(text: str, longest: int) -> str:
+    return text if isinstance(text, Markup) else escape(shortened(printable(text), longest))

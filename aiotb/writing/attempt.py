@@ -1,0 +1,195 @@
+"""What one opening of a run writes besides its points: keys, definitions, indexes, checkpoints.
+
+Each file must make sense by itself, so it declares the keys that it holds and their definitions.
+On a disk, a directory has one file, and a key is declared once. In a bucket each write makes a new
+file, and each batch declares just the keys that it has.
+
+An index sums up a directory so far. The next attempt reads back only to the last one, so indexes
+are written often enough to bound that reading, and seldom enough to be a small part of the file.
+"""
+
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from aiotb.format.points import Definition, Key, Role, groups_above, reduced_names
+from aiotb.reading.survey import raise_steps
+from aiotb.storage import naming
+from aiotb.writing.directories import Directory
+from aiotb.writing.outputs import Output
+from aiotb.writing.resume import checkpoints
+from aiotb.writing.resume.cuts import Resumer
+from aiotb.writing.resume.jobs import Jobs
+from aiotb.writing.resume.opening import Opening
+from aiotb.writing.routes import Route
+from aiotb.writing.setup import Setup
+from aiotb.writing.steps import Steps
+
+_INDEX_EVERY, _INDEX_AT_CLOSE, _MORE_FOR_EACH_ROUTE = 1 << 16, 1 << 13, 2000  # bytes of records
+
+
+class Attempt:
+    """Making one opens the run. It adds the outputs that it touches to `pending`."""
+
+    def __init__(
+        self, setup: Setup, pending: dict[Output, None], steps: Steps, advance: Callable[[], None]
+    ) -> None:
+        opening = Opening(setup, pending, advance)
+        self.directories, self.first_epochs = opening.directories, opening.epochs
+        self.resumer: Resumer | None = None
+        """None if there is nothing that this attempt's points could meet."""
+        has_past = bool(self.directories.inherited.holdings or opening.other_ranks)
+        if has_past and not (setup.options.verbatim or setup.is_copy):
+            self.resumer = Resumer(self.directories, steps, bool(opening.other_ranks))
+        self._setup, self._options, self._pending = setup, setup.options, pending
+        self._steps, self._gone_ranks = steps, opening.gone_ranks
+        self._holders: dict[str, set[Directory]] = defaultdict(set)  # by defined name
+        self._adopted: dict[str, Definition] = {}
+        self._saver = checkpoints.Saver(self.directories)
+        self._job_of_checkpoints: int | None = None
+
+    def adopt_definition(self, route: Route) -> Route:
+        """Reduce a key as earlier attempts did, unless this one has defined its name itself.
+
+        Callers route a key before the run has been read, so the route is changed here, before its
+        first point is handled.
+        """
+        routes, name = self._setup.routes, route.key.name
+        is_scalar = route.kind == "scalar" and route.role != Role.DISPLAY
+        if not (is_scalar and self.directories.inherited.holdings) or self._options.verbatim:
+            return route
+        definition = None if self._has_defined(name) else self._inherited_definition(route.key)
+        if definition is None:
+            return route
+        if route.reduces and not definition.reduce:  # a timer's key is always reduced
+            definition = definition._replace(reduce=route.reduces.reduce)
+        self._adopted[name] = definition
+        if not definition.reduce:
+            return route
+        shown_as = []
+        for shown_name in reduced_names(definition):
+            key = Key(shown_name, route.key.split)
+            place = naming.place(key, self._options.layout)
+            shown_as.append(
+                Route(next(routes.ids), key, "scalar", *place, Role.DISPLAY, definition)
+            )
+        route = route._replace(role=Role.PART, reduces=definition, shown_as=tuple(shown_as))
+        routes.by_id.update((each.id, each) for each in (route, *shown_as))
+        return route
+
+    def declare(self, routes: Iterable[Route]) -> None:
+        stands = self._setup.store.appendable
+        defined: set[tuple[str, Directory]] = set()
+        for route in (route for route in routes if route.tag):
+            directory, name = self.directories.of(route.directory), route.defined_name
+            directory.declare(route.key, route.tag, name, stands=stands)
+            is_defined = (
+                directory in self._holders[name] if stands else (name, directory) in defined
+            )
+            definition = self.definition_of(route)
+            if definition and not is_defined:
+                directory.define(definition, stands=stands)
+            if directory not in self._holders[name]:
+                self._define_groups_above(name, directory)
+            self._holders[name].add(directory)
+            defined.add((name, directory))
+
+    def definition_of(self, route: Route) -> Definition | None:
+        name = route.defined_name
+        definition = self._setup.routes.definitions.get(name)
+        if definition is not None and self._has_defined(name):
+            return self._as_routed(definition)
+        return self._adopted.get(name, route.reduces)
+
+    def redefine(self, definition: Definition) -> None:
+        for directory in self._holders.get(definition.name, ()):
+            directory.define(self._as_routed(definition), stands=self._setup.store.appendable)
+
+    def end_batch(self) -> None:
+        touched = [output for output in self._pending if isinstance(output, Directory)]
+        self._index(touched, _INDEX_EVERY)
+
+    def finish(self) -> None:
+        is_original = not (self._setup.is_copy or self._options.verbatim)
+        for name, definition in self._setup.routes.definitions.copy().items():
+            has_directory = name in self._holders  # it has one only if it was logged
+            if is_original and self._has_defined(name) and not has_directory:
+                self.directories.of("").define(definition)
+        self._index(self.directories.open.values(), _INDEX_AT_CLOSE)
+
+    def save_checkpoint(self, name: str, epochs: dict[str | None, int]) -> None:
+        steps = {}
+        if self.directories.job:  # only other ranks need these
+            for directory in self.directories.open.values():
+                highest = self._highest_steps(directory)
+                routes = (route for route in directory.routes if route.role != Role.DISPLAY)
+                steps.update({route.key: highest[route.tag] for route in routes if route.tag})
+        if self._job_of_checkpoints is None:
+            # A rank that missed a launch counts itself into that job. By now the others have not.
+            latest = Jobs(self._setup.store).latest() if self.directories.job else 0
+            self._job_of_checkpoints = max(latest, self.directories.job)
+        self._saver.save(name, steps, epochs, self._job_of_checkpoints)
+
+    def release(self) -> None:
+        for directories in (self.directories, *self._gone_ranks):
+            directories.release()
+
+    def _has_defined(self, name: str) -> bool:
+        routes = self._setup.routes
+        return name in routes.definitions and name not in routes.assumed
+
+    def _groups_above(self, name: str) -> Iterator[Definition]:
+        for group in groups_above(name):
+            definition = self._setup.routes.definitions.get(group) or self._adopted.get(group)
+            if definition is not None:
+                yield definition
+
+    def _define_groups_above(self, name: str, directory: Directory) -> None:
+        """A group goes with each of its names, so that a later attempt finds it beside any one.
+
+        A file of its own would be a run to TensorBoard.
+        """
+        for group in self._groups_above(name):
+            if directory not in self._holders[group.name]:
+                directory.define(group, stands=self._setup.store.appendable)
+                self._holders[group.name].add(directory)
+
+    def _inherited_definition(self, key: Key) -> Definition | None:
+        """What earlier attempts said of the name, or else of the narrowest group that covers it."""
+        inherited = self.directories.inherited
+        holdings = list(inherited.holders(key).values())
+        if inherited.highest(key) is None:
+            holdings += inherited.neighbours(key)
+        top = inherited.holdings.get(naming.Home.of(self._options.layout, ""))
+        if top is not None:  # it has the definitions of what was never logged
+            holdings.append(top)
+        known = ChainMap(*(holding.survey.definitions for holding in holdings))
+        found = [known[name] for name in (key.name, *groups_above(key.name)) if name in known]
+        for group in (each for each in found if each.name != key.name):
+            self._adopted.setdefault(group.name, group)
+        return found[0]._replace(name=key.name) if found else None
+
+    def _as_routed(self, definition: Definition) -> Definition:
+        """A definition that came after its name's first point cannot change how that is reduced."""
+        adopted = self._adopted.get(definition.name)
+        if adopted is None or definition.name.endswith("/*"):
+            return definition
+        return definition._replace(reduce=adopted.reduce, lag=adopted.lag)
+
+    def _index(self, directories: Iterable[Directory], after: int) -> None:
+        for directory in () if self._options.verbatim else directories:
+            if directory.is_due_an_index(after + _MORE_FOR_EACH_ROUTE * len(directory.routes)):
+                own = list(filter(None, map(self.definition_of, directory.routes)))
+                for route in directory.routes:
+                    own += self._groups_above(route.defined_name)
+                definitions = directory.survey.definitions | {each.name: each for each in own}
+                directory.index(self._highest_steps(directory), definitions)
+
+    def _highest_steps(self, directory: Directory) -> dict[str, int]:
+        """The highest step of each tag there, with what is left of the earlier attempts."""
+        # A key's contributions are routed before its reduction, and reach further.
+        routes = (route for route in reversed(directory.routes) if route.tag)
+        own = {route.tag: int(self._steps.highest[route.id]) for route in routes}
+        if self._setup.guest is None and self._options.rewind_to is None:
+            return directory.survey.highest | own  # each key that was logged has been cut
+        raise_steps(own, directory.survey.highest)
+        return own

@@ -1,0 +1,258 @@
+"""The run's directories as one attempt writes them. Each gets one growing event file.
+
+TensorBoard's Python loader follows only the file of a directory whose name sorts last. So a new
+file's name must sort after all that are there, whatever the clock says.
+
+One thing must stay true for `restarts.py`: a regular attempt names the files that it found in a
+directory before it writes anything else there. An index therefore proves that all the files up to
+its `newest` have been named, and the next attempt need name only the rest.
+"""
+
+import os
+import socket
+import sys
+import unicodedata
+from collections.abc import Callable, Hashable
+from posixpath import basename, join
+from time import time
+
+from aiotb.attempts.accounts import Supersession
+from aiotb.format import events, framing
+from aiotb.format.points import Definition, Key
+from aiotb.messages import log
+from aiotb.storage import naming
+from aiotb.storage.naming import Home
+from aiotb.storage.store import Appender
+from aiotb.writing.outputs import AppendOutput, Output
+from aiotb.writing.resume.holding import Survey
+from aiotb.writing.resume.inheritance import Inheritance, outline_of
+from aiotb.writing.routes import Route
+from aiotb.writing.setup import Setup
+
+_MANY_DIRECTORIES = 100
+_MOST_FOLLOWED = 4  # files that a `SummaryWriter` names in its header
+_RECORDS_FOR_EACH_TAG = 100  # bytes between indexes, so that an index is a small part of them
+
+
+class Directory(AppendOutput):
+    def __init__(self, name: str, home: Home, owner: "Directories") -> None:
+        super().__init__(owner.setup.store)
+        self.name, self.home = name, home
+        self.routes: list[Route] = []
+        self.epochs: dict[str | None, int] = {}  # as last marked here
+        self.holding = owner.inherited.holdings.get(home)
+        self.unindexed = 0  # bytes that the next attempt must read, to get back to an index
+        self.logged_bytes = 0
+        """The size of the points that the program has logged here."""
+        self._owner, self._pending = owner, owner.pending
+        self._is_aside = False
+        self._follows: list[dict[str, object]] = []
+
+    @property
+    def survey(self) -> Survey:
+        """What was here before. A copy's index leaves that out, so a copy is told of nothing."""
+        if self.holding is None or self._owner.setup.is_copy:
+            return Survey({}, {})
+        return self.holding.survey
+
+    def add(self, data: bytes | memoryview, points: int = 0, standing: Hashable = None) -> None:
+        super().add(data, points, standing)
+        self.unindexed += len(data)
+        if points:
+            self.logged_bytes += len(data)
+        self._pending[self] = None
+
+    def declare(self, key: Key, tag: str, reduces: str = "", *, stands: bool = True) -> None:
+        """If the note `stands`, each later file of this directory repeats it."""
+        note = events.declaration(self._owner.setup.opened, key, tag, reduces)
+        self.add(note, standing=("key", tag) if stands else None)
+
+    def define(self, definition: Definition, *, stands: bool = True) -> None:
+        note = events.note(time(), definition=definition._asdict())
+        self.add(note, standing=("definition", definition.name) if stands else None)
+
+    def supersede(self, note: Supersession) -> None:
+        self.add(note.record(time()))
+
+    def mark_epochs(self, epochs: dict[str | None, int]) -> None:
+        if epochs is not self.epochs and epochs != self.epochs:
+            now = time()
+            marks = [events.note(now, epoch={"split": s, "epoch": e}) for s, e in epochs.items()]
+            self.add(b"".join(marks), standing="epochs")
+        self.epochs = epochs
+
+    def holds_only(self, tag: str) -> bool:
+        """Whether a purge, which hits every tag of a directory, would hit no other."""
+        if not (self.holding is None or self.holding.survey.is_whole):
+            return False
+        inherited = self.holding.survey.highest if self.holding else {}
+        is_alone_so_far = all(other == tag for other in inherited)
+        return is_alone_so_far and all(route.tag in (tag, "") for route in self.routes)
+
+    def take_over(self) -> None:
+        """Add what a logger says first in a directory that has files already."""
+        assert self.holding is not None
+        if self._owner.setup.guest is None:
+            self.supersede(Supersession(self.holding.new_extents()))
+        self.unindexed += self.survey.cost
+        if self.is_due_an_index(after=1):
+            self.index(self.survey.highest, self.survey.definitions)
+
+    def note_what_it_follows(self) -> None:
+        """Have a `SummaryWriter`'s header name the newest files here, so that no clock need."""
+        names = [name for name in self.store.names(self.name) if "tfevents" in name]
+        for name in sorted(names)[-_MOST_FOLLOWED:]:
+            may_grow = self.store.appendable
+            size = self.store.size(join(self.name, name)) if may_grow else sys.maxsize
+            self._follows.append({"file": name, "size": size})
+
+    def is_due_an_index(self, after: int) -> bool:
+        """Whether that many bytes have gone by, and more where an index would name many tags."""
+        if self.unindexed < after:
+            return False
+        survey = self.survey
+        due = after + _RECORDS_FOR_EACH_TAG * len(survey.highest)
+        return survey.is_whole and self.unindexed >= due
+
+    def index(self, highest: dict[str, int], definitions: dict[str, Definition]) -> None:
+        defined = [each._asdict() for each in definitions.values()]
+        note = {"highest_steps": highest, "definitions": defined, "newest": "", "guest_bytes": 0}
+        guest = self._owner.setup.guest
+        if self.holding and guest != "copy":
+            note["newest"] = self.holding.newest
+        if self.holding and guest is None:
+            note["guest_bytes"] = self.holding.guest_bytes(up_to=self.holding.newest)
+        self.add(events.note(time(), index=note))
+        self.unindexed = 0
+
+    def write(self) -> None:
+        try:
+            super().write()
+        except (NotADirectoryError, FileExistsError):
+            if not self._may_step_aside():
+                raise
+            self.name = self._owner.aside(self)
+            self._is_aside = True
+            self.abandon_file()
+            super().write()
+
+    def _may_step_aside(self) -> bool:
+        """Whether a file of the run, such as a model's `checkpoint`, may be what is in the way."""
+        setup = self._owner.setup
+        is_top = self.name == naming.rank_directory(setup.options.rank)
+        return not (is_top or self._is_aside or setup.options.verbatim)
+
+    def _next_file(self) -> tuple[str, Appender, bytes]:
+        setup, options = self._owner.setup, self._owner.setup.options
+        if options.verbatim:
+            suffix, host, writer = options.filename_suffix, socket.gethostname(), ""
+        else:
+            suffix, host = naming.hint(options.rank, self.home, setup.guest), ""
+            writer = naming.mark_of(setup.attempt) + (os.urandom(4).hex() if setup.is_copy else "")
+        path = join(self.name, naming.event_file_name(time(), self._last(), suffix, host, writer))
+        header = events.file_header(
+            setup.opened,
+            attempt=setup.attempt,
+            opened=setup.opened,
+            rank=options.rank,
+            world_size=options.world_size,
+            verbatim=options.verbatim,
+            job=self._owner.job,
+            reopenings=setup.reopenings,
+            follows=self._follows if self.path is None else (),
+        )
+        return path, self.store.appender(path, exclusive=True), header
+
+    def _last(self) -> str:
+        """The name that the next file must sort after."""
+        if self.path:
+            return basename(self.path)
+        listed_at_opening = self._owner.inherited.outline.get(self.name)
+        if listed_at_opening and self._owner.setup.guest is None:
+            return listed_at_opening.names[-1]
+        return max((name for name in self.store.names(self.name) if "tfevents" in name), default="")
+
+    def _count_points(self, data: bytes) -> int:
+        return framing.count_whole_records(data)
+
+
+class Directories:
+    """Those of one rank: the ones that earlier attempts left, and the ones now being written.
+
+    Thousands of directories take a while to go through, so making one calls `advance` as it goes.
+    """
+
+    def __init__(
+        self, setup: Setup, pending: dict[Output, None], advance: Callable[[], None] = lambda: None
+    ) -> None:
+        self.setup, self.pending = setup, pending
+        self.job = 0
+        """The number of the attempt's job, for the headers. 0 if the run has only ever one rank."""
+        self.open: dict[Home, Directory] = {}
+        store, options = setup.store, setup.options
+        is_unconcerned = options.verbatim and options.purge_step is None
+        self.ranks_met: set[int] = set()
+        is_unseen = is_unconcerned or store.is_write_only
+        outline = {} if is_unseen else outline_of(store, options.rank, self.ranks_met)
+        advance()
+        self.inherited = Inheritance(store, outline, naming.mark_of(setup.attempt))
+        if setup.guest is None:
+            for holding in self.inherited.holdings.values():
+                holding.growing()  # fixes their sizes: what they gain from now on is not earlier
+                advance()
+        self._placed: dict[str, Directory] = {}
+        holdings = self.inherited.holdings.values()
+        self._taken = {_folded(each.directory) for each in holdings if naming.hint_in(each.newest)}
+
+    def of_rank(self, rank: int) -> "Directories":
+        options = self.setup.options._replace(rank=rank)
+        directories = Directories(self.setup._replace(options=options), self.pending)
+        directories.job = self.job
+        return directories
+
+    def release(self) -> None:
+        for directory in self.open.values():
+            directory.release()
+
+    def of(self, directory: str) -> Directory:
+        """The output for a directory that the layout gave."""
+        if directory not in self._placed:
+            self._placed[directory] = self._place(directory)
+        return self._placed[directory]
+
+    def at(self, home: Home) -> Directory:
+        """The output for a directory that is open or inherited, wherever it now is."""
+        return self.open.get(home) or self._new(self.inherited.holdings[home].directory, home)
+
+    def aside(self, directory: Directory) -> str:
+        top = naming.rank_directory(self.setup.options.rank)
+        return join(top, naming.aside(directory.name.removeprefix(f"{top}/"), directory.home))
+
+    def _place(self, directory: str) -> Directory:
+        options = self.setup.options
+        home = Home.of(options.layout, directory)
+        if home in self.open or home in self.inherited.holdings:
+            return self.at(home)
+        name = join(naming.rank_directory(options.rank), directory).rstrip("/")
+        if directory and _folded(name) in self._taken and not options.verbatim:
+            name += f"~{home.digest}"  # a case-blind disk would merge the two
+        self._taken.add(_folded(name))
+        return self._new(name, home)
+
+    def _new(self, name: str, home: Home) -> Directory:
+        options = self.setup.options
+        directory = self.open[home] = Directory(name, home, self)
+        if directory.holding and not (options.verbatim or self.setup.is_copy):
+            directory.take_over()
+        if len(self.open) == _MANY_DIRECTORIES + 1 and options.layout == "key":
+            log.warning(
+                "%s has over %d directories, and TensorBoard lists each as a run. "
+                'For this many keys, pass layout="split".',
+                self.setup.store.location,
+                _MANY_DIRECTORIES,
+            )
+        return directory
+
+
+def _folded(directory: str) -> str:
+    return unicodedata.normalize("NFC", directory).casefold()

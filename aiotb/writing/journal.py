@@ -1,0 +1,150 @@
+"""Writing an attempt's journal, on the writer's thread. `attempts/journals.py` describes it.
+
+The journal never gets in the way of the points. A note that cannot be written raises nothing and is
+counted nowhere, and no note brings back a run that has been deleted.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from time import monotonic, time
+
+from aiotb.attempts import journals, processes
+from aiotb.format import events, hparams
+from aiotb.settings import ranks
+from aiotb.storage.store import Appender, Store
+from aiotb.writing.batch import Attachments, JournalNote
+from aiotb.writing.outputs import AppendOutput
+from aiotb.writing.setup import Setup
+
+_RETRY_INTERVAL = 5.0  # seconds
+
+
+class _ReplacedObject(Appender):
+    """A journal in an object store. Each write replaces it, so heartbeats leave no litter."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self._store, self._name, self._edition = store, name, 0
+
+    def append(self, data: memoryview) -> int:
+        try:
+            self._store.put(journals.path_of(self._name, self._edition), bytes(data))
+        except PermissionError:  # some buckets let objects be made, but not replaced
+            self._edition += 1
+            self._store.put(journals.path_of(self._name, self._edition), bytes(data))
+        return len(data)
+
+
+class _OwnFile(AppendOutput):
+    def __init__(self, setup: Setup, world: ranks.Launch) -> None:
+        super().__init__(setup.store)
+        self._attempt, self._world = setup.attempt, world
+
+    @cached_property
+    def _name(self) -> str:
+        return journals.next_name(self.store, self._attempt, *self._world[:2])
+
+    @cached_property
+    def _object(self) -> Appender:
+        return _ReplacedObject(self.store, self._name)
+
+    def _next_file(self) -> tuple[str, Appender, bytes]:
+        store, path = self.store, journals.path_of(self._name)
+        return (
+            path,
+            store.appender(path, exclusive=False) if store.appendable else self._object,
+            b"",
+        )
+
+    def _count_points(self, data: bytes) -> int:
+        return 0
+
+
+class JournalWriter:
+    """Its calls do nothing before `begin` or after `end`, nor for a logger with no journal."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._output: AppendOutput | None = None
+        self._heartbeat_due = monotonic() + journals.HEARTBEAT_INTERVAL
+
+    def begin(self, top_event_file: Callable[[], AppendOutput]) -> None:
+        """Call this before anything is written to the event file at the top of the run."""
+        setup, options = self._setup, self._setup.options
+        if not setup.keeps_journal or options.mode == "append":
+            return
+        world = _world_of(setup)
+        shares_a_file = options.verbatim and setup.store.appendable
+        self._output = top_event_file() if shares_a_file else _OwnFile(setup, world)
+        who = processes.own_identity()._asdict()
+        who |= {"host": processes.host_name(), "rank": world.rank, "world_size": world.world_size}
+        started = time() if setup.reopenings else setup.opened
+        self._output.begin_files_with(events.note(started, beginning=who), "beginning")
+        if options.hparams is not None:
+            given = hparams.typed_record(setup.opened, options.hparams)
+            self._output.begin_files_with(given, "hparams")
+        self.restore()
+
+    def paths(self) -> list[str]:
+        return [self._output.path] if self._output and self._output.path else []
+
+    def restore(self) -> None:
+        """Make the journal's own file if it is missing, as it is after the run was deleted."""
+        if isinstance(self._output, _OwnFile):
+            self._write(events.note(time(), heartbeat=True), may_make_file=True)
+
+    def take_notes(self, attachments: Attachments) -> None:
+        for attachment in attachments.values():
+            if isinstance(attachment, JournalNote):
+                self._write(attachment.record, standing=attachment.kind)
+
+    def beat_if_due(self) -> float:
+        """Return the seconds after which to call this again."""
+        now = monotonic()
+        if now >= self._heartbeat_due:
+            self._heartbeat_due = now + journals.HEARTBEAT_INTERVAL
+            self._write(events.note(time(), heartbeat=True))
+        return self._heartbeat_due - now
+
+    def end(self, status: str, error: str | None, wall_time: float) -> None:
+        ending = {"status": status, "error": error and _bounded(error)}
+        self._write(events.note(wall_time, ending=ending))
+        if self._output is not None:
+            self._output.release()
+        self._output = None
+
+    def _write(
+        self, record: bytes, standing: str | None = None, may_make_file: bool = False
+    ) -> None:
+        output = self._output
+        if output is None:
+            return
+        has_own_file = isinstance(output, _OwnFile)
+        is_behind = output.backlog > 0 or not output.store.appendable
+        try:
+            if has_own_file and (may_make_file or is_behind):
+                output.add(record, standing=standing)
+                output.write()
+            else:
+                output.append_in_passing(record, standing)
+        except OSError:
+            self._heartbeat_due = min(self._heartbeat_due, monotonic() + _RETRY_INTERVAL)
+        if has_own_file and output.store.reopens_files:
+            output.release()  # a descriptor is not worth holding for a minute
+
+
+def _world_of(setup: Setup) -> ranks.Launch:
+    options = setup.options
+    if not options.verbatim:
+        return ranks.Launch(options.rank, options.world_size)
+    try:  # a `SummaryWriter` knows nothing of ranks, but one rank's failure must still count
+        return ranks.from_environment() or ranks.Launch(0, 1)
+    except ValueError:
+        return ranks.Launch(0, 1)
+
+
+def _bounded(error: str) -> str:
+    """The text as valid Unicode, with its middle left out if it is too long."""
+    data, half = error.encode(errors="backslashreplace"), journals.LONGEST_ERROR // 2
+    if len(data) > 2 * half:
+        data = data[:half] + b"\n[...]\n" + data[-half:]
+    return data.decode(errors="ignore")

@@ -1,0 +1,197 @@
+"""The files that an attempt found in one home, and what they add up to.
+
+A run that has been resumed a thousand times has a thousand files in each directory, and an attempt
+must not pay for each of them. So a holding begins with names only, and in a crowded directory with
+just the newest. It asks for the size of those files that may still be growing. The rest is read
+when the directory is first used, from its newest file back to the first index.
+
+By then the writer is in the middle of a batch, which an error would lose. So `survey`, `extents`
+and `new_extents` raise no `OSError`. If storage fails them, they warn and give what is known.
+
+A *guest* is a copy of a logger or an appender. It writes beside the *regular* attempts, which
+follow one another.
+"""
+
+import bisect
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from posixpath import join
+from typing import NamedTuple
+
+from aiotb.attempts.accounts import Extent
+from aiotb.errors import Error
+from aiotb.format.points import Definition
+from aiotb.messages import log
+from aiotb.reading.contents import Index
+from aiotb.reading.event_file import EventFile
+from aiotb.reading.survey import raise_steps, tail_of
+from aiotb.storage import Store, catalogs, naming
+from aiotb.storage.store import Folder, Outline
+
+_MAY_BE_ALIVE = 2  # of a directory's regular files, how many of the newest
+_COST_OF_A_FILE = 4096  # opening one takes about as long as reading this many bytes
+
+
+class Survey(NamedTuple):
+    """What the files of one directory add up to."""
+
+    highest: dict[str, int]  # steps, by tag
+    definitions: dict[str, Definition]
+    last_index: Index | None = None  # of a regular attempt
+    cost: int = 0  # of finding this out, in bytes
+    is_whole: bool = True
+
+
+class Holding:
+    """The files of one home, by name. The lists are sorted."""
+
+    def __init__(self, store: Store) -> None:
+        self._regular: list[str] = []
+        self.guests: list[str] = []
+        self._store = store
+        self._folders: Outline = {}  # more than one, if the home has been moved
+        self._files: dict[str, EventFile] = {}
+        self._oldest_known: dict[str, str] = {}  # by directory, where older files are left out
+
+    def add(self, names: list[str], directory: str, folder: Folder) -> None:
+        """Add files that have one hint, or none."""
+        listed = self.guests if naming.is_by_guest(names[0]) else self._regular
+        listed += names
+        listed.sort()
+        self._folders[directory] = folder
+        if not folder.is_whole and naming.is_by_regular_attempt(names[0]):
+            self._oldest_known[directory] = names[0]
+
+    @property
+    def newest(self) -> str:
+        return max(self._regular[-1:] + self.guests[-1:])
+
+    @property
+    def directory(self) -> str:
+        return self._directory_of(self.newest)
+
+    def file(self, name: str) -> EventFile:
+        """The file, with the size that it had when it was first asked for."""
+        if name not in self._files:
+            directory = self._directory_of(name)
+            path, size = join(directory, name), self._folders[directory].sizes.get(name)
+            size = self._store.size(path) if size is None else size
+            self._files[name] = EventFile(self._store, path, size)
+        return self._files[name]
+
+    def files(self) -> list[EventFile]:
+        self._list_back_to("")
+        return [self.file(name) for name in sorted(self._regular + self.guests)]
+
+    def has(self, name: str) -> bool:
+        if not naming.is_by_guest(name):
+            self._list_back_to(name)
+        return any(folder.has(name) for folder in self._folders.values())
+
+    def regular_after(self, name: str) -> list[str]:
+        self._list_back_to(name)
+        return self._regular[bisect.bisect_right(self._regular, name) :]
+
+    def growing(self) -> list[EventFile]:
+        """The files that another writer may still be adding to."""
+        return [self.file(name) for name in self._regular[-_MAY_BE_ALIVE:] + self.guests]
+
+    def guest_bytes(self, up_to: str) -> int:
+        return sum(self.file(name).size for name in self.guests if name <= up_to)
+
+    def extents(self) -> dict[str, Extent]:
+        try:
+            return {file.name: Extent(file.size) for file in self.files()}
+        except OSError as error:
+            _warn_of_unreadable_past(error)
+            return self._known_extents()
+
+    def new_extents(self) -> dict[str, Extent]:
+        """The files that the directory's notes do not yet name, or that may have grown since."""
+        index = self.survey.last_index
+        if index is None:
+            return self.extents()
+        try:
+            return self._extents_since(index)
+        except OSError:  # naming every file is right too, and only makes the note longer
+            return self.extents()
+
+    @cached_property
+    def survey(self) -> Survey:
+        try:
+            return self._with_guests(self._survey_of_regular_files())
+        except (OSError, Error) as error:
+            _warn_of_unreadable_past(error)
+            return Survey({}, {}, is_whole=False)
+
+    def _extents_since(self, index: Index) -> dict[str, Extent]:
+        new = len(self.regular_after(index.newest))
+        names = self._regular[-new - 1 :]  # the one before them may have been alive
+        if self.guest_bytes(up_to=index.newest) == index.guest_bytes:
+            names += [name for name in self.guests if name > index.newest]
+        else:
+            names += self.guests
+        return {name: Extent(self.file(name).size) for name in names}
+
+    def _known_extents(self) -> dict[str, Extent]:
+        """The extents that are known without asking storage.
+
+        Opening took the size of each file that might still grow. Any other file has stopped
+        growing, so an extent without a limit reaches the same bytes as its true size would.
+        """
+        extents = dict.fromkeys(self._regular, Extent(sys.maxsize))
+        return extents | {name: Extent(file.size) for name, file in self._files.items()}
+
+    def _survey_of_regular_files(self) -> Survey:
+        found = Survey({}, {})
+        for name in self._regular_newest_first():
+            tail = tail_of(self.file(name))
+            found = Survey(
+                tail.highest | found.highest,  # a later attempt may have cut a key back
+                tail.definitions | found.definitions,
+                tail.last_index,
+                found.cost + tail.unindexed + _COST_OF_A_FILE,
+            )
+            if tail.last_index:
+                break
+        return found
+
+    def _with_guests(self, found: Survey) -> Survey:
+        summed_up = found.last_index.newest if found.last_index else ""
+        for name in reversed(self.guests):
+            if name <= summed_up:
+                break
+            tail = tail_of(self.file(name))
+            raise_steps(found.highest, tail.highest)
+            found = found._replace(
+                definitions=tail.definitions | found.definitions,
+                cost=found.cost + tail.unindexed + _COST_OF_A_FILE,
+            )
+            if tail.last_index:
+                summed_up = max(summed_up, tail.last_index.newest)
+        return found
+
+    def _regular_newest_first(self) -> Iterator[str]:
+        newest = self._regular[-catalogs.KEPT :]
+        yield from reversed(newest)
+        self._list_back_to("")
+        yield from reversed(self._regular[: -len(newest)])
+
+    def _list_back_to(self, name: str) -> None:
+        """Find the regular files that a catalog left out, if any of them may be this new."""
+        for directory, oldest in self._oldest_known.copy().items():
+            if name >= oldest:
+                continue
+            hint, names = naming.hint_in(oldest), self._store.names(directory)
+            older = [each for each in names if each < oldest and naming.hint_in(each) == hint]
+            self._regular = sorted(self._regular + older)
+            self._folders[directory] = Folder(sorted(self._folders[directory].names + older), {})
+            del self._oldest_known[directory]
+
+    def _directory_of(self, name: str) -> str:
+        return next(directory for directory, folder in self._folders.items() if folder.has(name))
+
+
+def _warn_of_unreadable_past(error: Exception) -> None:
+    log.warning("Cannot read what earlier attempts wrote: %s", error)

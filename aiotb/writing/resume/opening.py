@@ -1,0 +1,159 @@
+"""Opening a run: listing it, checking that the options fit it, and rewinding it if asked.
+
+Nothing is written here. The records of a rewind only join `pending`, so an opening that is refused
+or that fails leaves the run as it was.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from aiotb.errors import RefusalError
+from aiotb.format import hparams
+from aiotb.format.points import NO_EPOCH
+from aiotb.messages import log
+from aiotb.reading.event_file import EventFile
+from aiotb.render.wording import some
+from aiotb.settings.options import Checkpoint
+from aiotb.storage import naming
+from aiotb.writing.directories import Directories
+from aiotb.writing.outputs import Output
+from aiotb.writing.resume import checkpoints, targets
+from aiotb.writing.resume.inheritance import Inheritance, outline_of
+from aiotb.writing.resume.jobs import Jobs
+from aiotb.writing.resume.purging import purge
+from aiotb.writing.resume.rewind import Rewind
+from aiotb.writing.setup import Setup
+
+_MOST_NAMED = 10  # hparams in a warning
+_HEAD_OF_A_FILE = 1 << 18  # bytes
+
+
+class Opening:
+    """Making one opens the run. `advance` is called now and then, if that takes long."""
+
+    def __init__(self, setup: Setup, pending: dict[Output, None], advance: Callable[[], None]):
+        self._setup, self._advance = setup, advance
+        store, options = setup.store, setup.options
+        if store.is_write_only and (options.rewind_to is not None or options.mode == "new"):
+            raise ValueError('rewind_to and mode="new" need the right to list the run')
+        self.directories = Directories(setup, pending, advance)
+        self.gone_ranks: list[Directories] = []
+        """Rank 0 rewinds the ranks that its job no longer has."""
+        self.other_ranks: set[int] = set()  # that have a directory
+        self.epochs = setup.epochs
+        if options.verbatim:
+            self._begin_as_torch_does()
+        elif setup.guest:
+            self._begin_as_guest()
+        else:
+            self._begin()
+
+    def _begin(self) -> None:
+        store, options = self._setup.store, self._setup.options
+        self.other_ranks = self.directories.ranks_met
+        if options.rank:
+            matches = map(naming.RANK_DIRECTORY.fullmatch, store.names(""))
+            self.other_ranks = {int(match[1]) for match in matches if match} - {options.rank}
+        jobs = Jobs(store)
+        if options.mode == "new":
+            self._refuse_an_old_run(jobs)
+        if options.world_size != 1 or self.other_ranks:
+            self.directories.job = jobs.joined_by(options.rank, options.world_size)
+        is_leader = options.rank == 0 and options.world_size > 0
+        gone = sorted(rank for rank in self.other_ranks if is_leader and rank >= options.world_size)
+        if options.rewind_to is not None:
+            self.gone_ranks = [self.directories.of_rank(rank) for rank in gone]
+            for directories in (*self.gone_ranks, self.directories):
+                self._rewind(directories, options.rewind_to)
+        if gone:
+            log.warning(
+                "%s was written by %d more ranks. Where a key restarts, theirs is superseded too.",
+                store.location,
+                len(gone),
+            )
+        if options.hparams is not None and options.rank == 0:
+            before = jobs.last_hparams()
+            if before is None:
+                before = self._hparams_of_format_1()
+            self._warn_of_changes(before, options.hparams)
+            self.directories.of("").add(hparams.records(self._setup.opened, options.hparams))
+
+    def _begin_as_guest(self) -> None:
+        store = self._setup.store
+        checkpoints.announce_guest(store)
+        if self._setup.options.world_size != 1:
+            self.directories.job = Jobs(store).latest()
+
+    def _begin_as_torch_does(self) -> None:
+        if self._setup.is_copy:
+            return
+        top = self.directories.of("")
+        top.note_what_it_follows()
+        top.add(b"")  # the file is made at once
+        if self._setup.options.purge_step is not None:
+            purge(self.directories, self._setup.options.purge_step)
+
+    def _refuse_an_old_run(self, jobs: Jobs) -> None:
+        """The files are listed before the journals, since a rank writes its journal first."""
+        store, options = self._setup.store, self._setup.options
+        others = (self.other_ranks | {0}) - {options.rank}
+        has_files = bool(self.directories.inherited.holdings)
+        if not has_files and not jobs.is_first_job_under_way(options.rank, options.world_size):
+            has_files = any(Inheritance(store, outline_of(store, rank)).holdings for rank in others)
+            has_files &= not Jobs(store).is_first_job_under_way(options.rank, options.world_size)
+        if has_files:
+            raise RefusalError(
+                FileExistsError(
+                    f"{store.location} holds a run already: choose another path, or pass "
+                    'mode="resume" to go on with it'
+                )
+            )
+
+    def _rewind(self, directories: Directories, to: Checkpoint | int) -> None:
+        if not directories.inherited.holdings:
+            return
+        rank, saved = directories.setup.options.rank, checkpoints.Saved()
+        target: targets.Target
+        if isinstance(to, int):
+            target = targets.Step(to)
+        else:
+            saved = checkpoints.load(self._setup.store, to, rank)
+            if saved.is_known and to["rank"] == rank:
+                target = targets.OwnPosition(saved)
+            else:
+                target = targets.OthersPosition(saved, to, directories.inherited)
+        rewind = Rewind(directories, target, self._advance)
+        rewind.apply()
+        if directories is self.directories:
+            epochs = rewind.epochs if saved.epochs is None else saved.epochs
+            self.epochs = {split: epoch for split, epoch in epochs.items() if epoch != NO_EPOCH}
+
+    def _hparams_of_format_1(self) -> dict[str, Any] | None:
+        """Such an attempt has no journal. Its hparams begin its file at the top of the run."""
+        top = naming.Home.of(self._setup.options.layout, "")
+        holding = self.directories.inherited.holdings.get(top)
+        if holding is None:
+            return None
+        file = holding.file(holding.newest)
+        return EventFile(file.store, file.path, min(file.size, _HEAD_OF_A_FILE)).contents.hparams
+
+    def _warn_of_changes(self, before: Mapping[str, Any] | None, now: Mapping[str, Any]) -> None:
+        if before is None:
+            return
+        old, new = (dict(hparams.flattened(each)) for each in (before, now))
+        shown = {
+            name: [repr(each[name]) if name in each else "not set" for each in (old, new)]
+            for name in old | new
+        }
+        changes = [
+            f"{name} was {was} and is {is_now}"
+            for name, (was, is_now) in shown.items()
+            if was != is_now and (name not in old or name not in new or old[name] != new[name])
+        ]
+        if changes:
+            log.warning(
+                "Resuming %s with other hparams: %s. If this is another experiment, give it a "
+                'path of its own; mode="new" refuses one that is taken.',
+                self._setup.store.location,
+                some(changes, _MOST_NAMED, separator="; "),
+            )
