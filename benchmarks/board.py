@@ -18,6 +18,8 @@ from benchmarks.harness import isolated, print_table
 
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 OFFLINE = {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
+TOKEN = os.urandom(16).hex()
+OPENER.addheaders = [("Authorization", f"Bearer {TOKEN}")]
 
 
 def write_sweep(folder, runs, keys, steps, layout="key"):
@@ -50,7 +52,8 @@ def server(*command):
     def mib():
         return sum(each.memory_info().rss for each in [process, *process.children()]) / 2**20
 
-    with psutil.Popen(arguments, env=os.environ | OFFLINE, **silent) as process:
+    environment = os.environ | OFFLINE | {"AIOTB_BOARD_TOKEN": TOKEN}
+    with psutil.Popen(arguments, env=environment, **silent) as process:
         try:
             yield ask, mib
         finally:

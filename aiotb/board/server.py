@@ -1,14 +1,13 @@
 """The board's web server, and what it turns away."""
 
-import ipaddress
 import socket
 from collections.abc import Collection, Iterable
-from urllib.parse import urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from werkzeug import Request
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 
-from aiotb.board import projector, stock, tab
+from aiotb.board import access, projector, stock, tab
 from aiotb.board.provider import Provider
 from aiotb.board.sweep import Sweep
 from aiotb.board.web import plain_error
@@ -35,12 +34,25 @@ def application(sweep: Sweep, path_prefix: str = "") -> WSGIApplication:
 
 
 def server_on(
-    listener: socket.socket, app: WSGIApplication, hosts: Collection[str]
+    listener: socket.socket, app: WSGIApplication, token: str | None, hosts: Collection[str]
 ) -> BaseWSGIServer:
-    """A server with a thread for each request. On loopback it answers to few names but `hosts`."""
+    """A server with a thread for each request.
+
+    The token keeps strangers out under any name, so a proxy may pass on its own. The name is
+    checked only if `hosts` are given, or if there is no token and the server is on loopback.
+    """
     address, port = listener.getsockname()[:2]
-    checks_host = bool(hosts) or _is_loopback(address)
-    guarded = _Guard(app, {host.lower() for host in hosts} if checks_host else None)
+    checks_host = bool(hosts) or (token is None and access.is_loopback(address))
+
+    def guarded(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        request = Request(environ, populate_request=False, shallow=True)
+        instead = access.check_host(request, hosts) if checks_host else None
+        if instead is None and token is not None:
+            instead = access.check_token(request, token)
+        if instead is None and request.method not in _METHODS:
+            instead = plain_error(405, "the board only reads")
+        return (app if instead is None else instead)(environ, start_response)
+
     return make_server(
         address, port, guarded, threaded=True, request_handler=_Quiet, fd=listener.fileno()
     )
@@ -49,37 +61,3 @@ def server_on(
 class _Quiet(WSGIRequestHandler):
     def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
         pass
-
-
-class _Guard:
-    """Any web page can point a name of its own at 127.0.0.1. The Host header gives that away."""
-
-    def __init__(self, app: WSGIApplication, hosts: set[str] | None) -> None:
-        self._app, self._hosts = app, hosts
-
-    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        host = environ.get("HTTP_HOST", "localhost")
-        if not self._allows(host):
-            advice = "open the board as localhost, or start it with --allow-host"
-            app: WSGIApplication = plain_error(403, f"{host!r} is not this machine: {advice}")
-        elif environ["REQUEST_METHOD"] not in _METHODS:
-            app = plain_error(405, "the board only reads")
-        else:
-            app = self._app
-        return app(environ, start_response)
-
-    def _allows(self, header: str) -> bool:
-        if self._hosts is None:
-            return True
-        try:
-            name = urlsplit(f"//{header}").hostname or ""
-        except ValueError:
-            return False
-        return "@" not in header and (name in self._hosts or _is_loopback(name))
-
-
-def _is_loopback(name: str) -> bool:
-    try:
-        return ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return name == "localhost"

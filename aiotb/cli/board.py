@@ -2,10 +2,13 @@
 
 import contextlib
 import errno
+import os
+import secrets
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import Annotated
+from urllib.parse import quote
 
 import typer
 
@@ -16,28 +19,33 @@ _EXTRA = ("tensorboard", "plotly", "werkzeug")
 
 def board(
     paths: selection.Paths,
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Where to listen. The board has no password.")
-    ] = "127.0.0.1",
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="NUMBER", help="The port; 0 takes a free one.")
     ] = 6006,
     path_prefix: Annotated[
         str, typer.Option(metavar="/PATH", help="Serve below this path, for a proxy.")
     ] = "",
+    no_token: Annotated[
+        bool, typer.Option("--no-token", help="Ask for no token, behind a proxy with a login.")
+    ] = False,
     allow_host: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Answer to this name too, for a proxy. May be repeated."),
+        typer.Option(metavar="NAME", help="With --no-token, the proxy's name. May be repeated."),
     ] = None,
     cache: Annotated[
         int, typer.Option(min=1, metavar="MIB", help="The memory for points that have been read.")
     ] = 512,
 ) -> None:
-    """Show runs in the browser, until Ctrl-C."""
+    """Show runs in the browser, until Ctrl-C.
+
+    The address that it prints holds a random token, or else that of AIOTB_BOARD_TOKEN.
+    """
     missing = [package for package in _EXTRA if find_spec(package) is None]
     if missing:
         raise ImportError(f"board needs the extra aiotb[board]: pip install {' '.join(missing)}")
     prefix = f"/{path_prefix.strip('/')}".rstrip("/")
+    token = None if no_token else _token()
     with _listener(host, port) as listener:  # first, so that a port in use is told at once
         from aiotb.board.server import application, server_on
         from aiotb.board.sweep import Sweep
@@ -46,14 +54,23 @@ def board(
         with ThreadPoolExecutor(1) as pool:  # TensorBoard compresses its page meanwhile
             app = pool.submit(application, sweep, prefix)
             sweep.refresh()
-        server = server_on(listener, app.result(), allow_host or ())
+        server = server_on(listener, app.result(), token, allow_host or ())
         if not sweep.snapshots:
             terminal.say(f"there is no run at {sweep.location} yet; the board will wait for one")
         name = f"[{host}]" if ":" in host else host
         address = f"http://{name}:{listener.getsockname()[1]}{prefix}/"
+        if token is not None:
+            address += f"?token={quote(token, safe='')}"
         terminal.console().print(f"aiotb board at {address} (Ctrl-C ends it)", soft_wrap=True)
         with contextlib.suppress(KeyboardInterrupt):
             server.serve_forever()
+
+
+def _token() -> str:
+    given = os.environ.get("AIOTB_BOARD_TOKEN", "").strip()
+    if not (given.isascii() and given.isprintable()):
+        raise ValueError("AIOTB_BOARD_TOKEN must be printable ASCII, since it travels in a header")
+    return given or secrets.token_hex(16)
 
 
 def _listener(host: str, port: int) -> socket.socket:

@@ -19,18 +19,72 @@ from tests.support.board import eventually
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served") / "runs"
-    with board_command(folder, "--path-prefix=team/a/", "--allow-host=Proxy.example") as address:
+    flags = "--path-prefix=team/a/", "--no-token", "--allow-host=Proxy.example"
+    with board_command(folder, *flags) as address:
         yield folder, urlsplit(address)
 
 
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    """A board with the default settings. An empty variable must not mean an empty token."""
+    with board_command(tmp_path_factory.mktemp("runs"), env={"AIOTB_BOARD_TOKEN": ""}) as address:
+        yield urlsplit(address)
+
+
 def fetch(address, route, method="GET", **headers):
+    return exchange(address, route, method, **headers)[:2]
+
+
+def exchange(address, route, method="GET", **headers):
     connection = http.client.HTTPConnection(address.hostname, address.port, timeout=60)
     try:
         connection.request(method, address.path + route, headers=headers)
         response = connection.getresponse()
-        return response.status, response.read()
+        return response.status, response.read(), response.headers
     finally:
         connection.close()
+
+
+@pytest.mark.parametrize("route", ["", "data/runs", "data/plugin/aiotb/index.js", "?token=", "no"])
+def test_a_request_without_the_token_is_told_what_to_do(guarded, route):
+    wrong = {"Authorization": "Bearer wrong", "Cookie": f"aiotb-board-{guarded.port}=wrong"}
+    for headers in ({}, wrong, {"Accept": "text/html"}):
+        status, body = fetch(guarded, route, **headers)
+        assert status == 401
+        assert b"?token=" in body
+
+
+def test_the_token_moves_from_the_address_into_a_cookie(guarded):
+    assert re.fullmatch("token=[0-9a-f]{32}", guarded.query)
+    status, _, headers = exchange(guarded, f"?darkMode=true&{guarded.query}")
+    assert (status, headers["Location"]) == (303, "./?darkMode=true")
+    cookie, *attributes = headers["Set-Cookie"].split("; ")
+    assert sorted(attributes) == ["HttpOnly", "SameSite=Lax"]
+    assert fetch(guarded, "data/runs", Cookie=cookie) == (200, b"[]")
+    assert fetch(guarded, "?token=of-the-last-start", Cookie=cookie)[0] == 303
+    tunnel = exchange(guarded, f"?{guarded.query}", Host="localhost:7")[2]["Set-Cookie"]
+    assert tunnel.partition("=")[0] != cookie.partition("=")[0]
+
+
+def test_with_the_token_a_proxy_may_pass_on_its_own_name(guarded):
+    bearer = guarded.query.replace("token=", "Bearer ")
+    assert fetch(guarded, "data/runs", Authorization=bearer, Host="hub.example") == (200, b"[]")
+    assert fetch(guarded, "data/runs", Host="hub.example")[0] == 401
+
+
+@pytest.mark.slow
+def test_the_environment_sets_the_token():
+    with board_command("runs", env={"AIOTB_BOARD_TOKEN": "a+b; c/d=\n"}) as printed:
+        address = urlsplit(printed)
+        assert fetch(address, "data/runs", Authorization="bearer a+b; c/d=")[0] == 200
+        cookie = exchange(address, f"?{address.query}")[2]["Set-Cookie"].partition("; ")[0]
+        assert fetch(address, "data/runs", Cookie=cookie)[0] == 200
+
+
+def test_a_token_that_no_header_can_carry_is_refused(capsys, monkeypatch):
+    monkeypatch.setenv("AIOTB_BOARD_TOKEN", "schlüssel")
+    assert main(["board", "runs", "--port=0"]) == 2
+    assert "AIOTB_BOARD_TOKEN must be printable ASCII" in capsys.readouterr().err
 
 
 def test_it_waits_for_runs_below_a_prefix_and_only_reads(served):

@@ -47,11 +47,11 @@ class LocalBoard:
 
 
 @contextlib.contextmanager
-def board_command(*arguments, cwd=None):
-    """Run `aiotb board` on a free port of loopback. Yields the address that it prints."""
+def board_command(*arguments, cwd=None, env=None):
+    """Run `aiotb board` on a free port of loopback. Yields the address, with its token."""
     command = [sys.executable, "-m", "aiotb", "board", *map(str, arguments), "--port=0"]
     isolated = os.environ | {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
-    options = {"cwd": cwd, "env": isolated, "stdout": subprocess.PIPE, "text": True}
+    options = {"cwd": cwd, "env": isolated | (env or {}), "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **options) as process:
         try:
             said = process.stdout.readline()
