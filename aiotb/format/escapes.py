@@ -1,4 +1,4 @@
-"""Users' text, made safe to show."""
+"""Users' text, made safe to show and to store."""
 
 
 def printable(text: str) -> str:
@@ -6,3 +6,8 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def encodable(text: str) -> str:
+    """With each half of a surrogate pair escaped, since UTF-8 has no bytes for one."""
+    return text.encode(errors="backslashreplace").decode()

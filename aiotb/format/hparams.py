@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from aiotb.format.escapes import encodable
 from aiotb.format.events import note, record
 from aiotb.format.schema import Event, Message, message_class
+from aiotb.format.secrets import MASK, masked
 
 _PluginData = message_class("HParamsPluginData")
 _Cell = message_class("HParamValue")  # older protobufs take no dict as a map's value
@@ -33,7 +35,7 @@ def _shown(wall_time: float, hparams: Mapping[str, Any]) -> Message:
 
 def cells(hparams: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """A row of the HParams tab: for each flat name, the one field of its `HParamValue`."""
-    return {name: _cell(value) for name, value in flattened(hparams)}
+    return {name: _cell(value) for name, value in flattened(masked(hparams))}
 
 
 def typed_record(wall_time: float, hparams: Mapping[str, Any]) -> bytes:
@@ -58,12 +60,40 @@ def flattened(hparams: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield f"{prefix}{name}", value
 
 
+def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
+    """For each flat name whose value differs, the two values in words, with secrets masked.
+
+    A masked value equals any other, since a token that was renewed makes no other experiment.
+    """
+    old, new = (dict(flattened(masked(each))) for each in (before, now))
+    hidden = tuple(f"{name}/" for name, value in (*old.items(), *new.items()) if value == MASK)
+    return {
+        name: (_in_words(old, name), _in_words(new, name))
+        for name in old | new
+        if not f"{name}/".startswith(hidden)
+        and not (name in old and name in new and _may_be_equal(old[name], new[name]))
+    }
+
+
+def _in_words(flat: Mapping[str, Any], name: str) -> str:
+    return repr(flat[name]) if name in flat else "not set"
+
+
+def _may_be_equal(old: Any, new: Any) -> bool:
+    if MASK in (old, new) or old == new or repr(old) == repr(new):  # NaN is not equal to itself
+        return True
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        return not changes(old, new)
+    is_alike = isinstance(old, list | tuple) and type(old) is type(new) and len(old) == len(new)
+    return is_alike and all(map(_may_be_equal, old, new))
+
+
 def _cell(value: Any) -> dict[str, Any]:
     if isinstance(value, bool):
         return {"bool_value": value}
     if isinstance(value, int | float) and abs(value) <= (2**53 if type(value) is int else 1e308):
         return {"number_value": value}
-    return {"string_value": str(value).encode(errors="backslashreplace").decode()}
+    return {"string_value": encodable(str(value))}
 
 
 def _content_of(cell: Message) -> Any:

@@ -45,7 +45,7 @@ class TensorBoardTracker(tracking.TensorBoardTracker):
         sub_run = str(time.time())
         self.writer.add_hparams(values, {}, run_name=sub_run)
         store = store_at(self.logging_dir, self.init_kwargs.get("storage_options"))
-        store.put(f"{sub_run}/hparams.yml", yaml.dump(configs.as_mappings(values)).encode())
+        store.put(f"{sub_run}/hparams.yml", yaml.dump(configs.storable(values)).encode())
 
     @tracking.on_main_process
     def log(self, values: Mapping[str, Any], step: int | None = None, **kwargs: Any) -> None:

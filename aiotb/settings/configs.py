@@ -14,27 +14,38 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from aiotb.format.escapes import encodable
+from aiotb.format.secrets import MASK, masked, remember
 from aiotb.format.sharded import whole
 from aiotb.settings.inputs import DEEPEST_NESTING
 
 _PLAIN = bool | int | float | str | None
+_UNSET = object()
 
 
-def snapshot(value: Any, depth: int = 0) -> Any:
+def storable(config: Any) -> Any:
+    """A snapshot with its secrets masked, and with them the fields that the config itself hides."""
+    copied = snapshot(config, hiding=True)
+    if isinstance(copied, dict):
+        remember(copied)
+    return masked(copied)
+
+
+def snapshot(value: Any, depth: int = 0, hiding: bool = False) -> Any:
     """A copy made of dicts, lists, tuples, paths and JSON's scalars. All else becomes its text."""
-    value = _unwrapped(value, depth)
+    value = _unwrapped(value, depth, hiding)
     if isinstance(value, enum.Enum):
         value = value.value
     elif hasattr(type(value), "tolist"):
         value = whole(value).tolist()
     if isinstance(value, Mapping):
-        return {_label(key): snapshot(item, depth + 1) for key, item in value.items()}
+        return {_label(key): snapshot(item, depth + 1, hiding) for key, item in value.items()}
     if isinstance(value, os.PathLike):
         return Path(os.fsdecode(value))
     if isinstance(value, _PLAIN):
         return value
     if isinstance(value, Sequence | Set) and not isinstance(value, bytes | range):
-        items = [snapshot(item, depth + 1) for item in value]
+        items = [snapshot(item, depth + 1, hiding) for item in value]
         if isinstance(value, Set):
             items.sort(key=repr)
         return tuple(items) if isinstance(value, tuple) else items
@@ -42,14 +53,14 @@ def snapshot(value: Any, depth: int = 0) -> Any:
 
 
 def as_mappings(value: Any, depth: int = 0) -> Any:
-    """A config as nested dicts, with its other values left as they are."""
-    value = _unwrapped(value, depth)
+    """A config as nested dicts, with its other values left as they are, unless it hides them."""
+    value = _unwrapped(value, depth, hiding=True)
     if isinstance(value, Mapping):
         return {key: as_mappings(item, depth + 1) for key, item in value.items()}
     return value
 
 
-def _unwrapped(value: Any, depth: int) -> Any:
+def _unwrapped(value: Any, depth: int, hiding: bool) -> Any:
     """The top level of a config as a mapping or a list. What is no config is unchanged."""
     if depth > DEEPEST_NESTING:
         raise ValueError(f"hparams may be nested {DEEPEST_NESTING} deep at most")
@@ -59,12 +70,14 @@ def _unwrapped(value: Any, depth: int) -> Any:
         return _resolved_where_possible(value, omegaconf)
     if isinstance(value, _PLAIN | Mapping | type):
         return value
-    if dataclasses.is_dataclass(value):
-        return _fields_that_are_set(value, dataclasses.fields(value))
-    if hasattr(kind, "__attrs_attrs__"):
-        return _fields_that_are_set(value, kind.__attrs_attrs__)
-    if hasattr(kind, "model_fields") or hasattr(kind, "__fields__"):  # pydantic 2, pydantic 1
-        return dict(value)
+    if hiding and hasattr(kind, "get_secret_value"):  # pydantic's `SecretStr` and its like
+        return MASK
+    if (fields := _declared_fields(value)) is not None:
+        return {
+            name: MASK if hiding and _is_hidden(field, item) else item
+            for name, field in fields.items()
+            if (item := getattr(value, name, _UNSET)) is not _UNSET
+        }
     if hasattr(kind, "__struct_fields__"):  # msgspec
         return {name: getattr(value, name) for name in kind.__struct_fields__}
     if isinstance(value, argparse.Namespace | SimpleNamespace):
@@ -80,8 +93,26 @@ def _unwrapped(value: Any, depth: int) -> Any:
     return value
 
 
-def _fields_that_are_set(config: Any, fields: Any) -> dict[str, Any]:
-    return {each.name: getattr(config, each.name) for each in fields if hasattr(config, each.name)}
+def _declared_fields(config: Any) -> dict[str, Any] | None:
+    """By name, how a dataclass, an attrs class or a pydantic model declares each field."""
+    kind = type(config)
+    if dataclasses.is_dataclass(config):
+        return {field.name: field for field in dataclasses.fields(config)}
+    if hasattr(kind, "__attrs_attrs__"):
+        return {field.name: field for field in kind.__attrs_attrs__}
+    if hasattr(kind, "model_fields"):  # pydantic 2. A model may allow fields beyond those declared.
+        return {name: kind.model_fields.get(name) for name, _ in config}
+    if hasattr(kind, "__fields__"):  # pydantic 1
+        return {name: getattr(kind.__fields__.get(name), "field_info", None) for name, _ in config}
+    return None
+
+
+def _is_hidden(field: Any, value: object) -> bool:
+    """`repr=False` also serves to keep a `repr` short, so it hides no number."""
+    if getattr(field, "exclude", None) is True:
+        return value is not None
+    is_in_repr = getattr(field, "repr", True) is True
+    return not is_in_repr and not isinstance(value, int | float | None)
 
 
 def _attributes(config: Any) -> dict[str, Any]:
@@ -110,4 +141,4 @@ def _resolved_where_possible(config: Any, omegaconf: Any) -> Any:
 def _label(key: object) -> object:
     if key is None or isinstance(key, int | float):
         return key
-    return str(key).encode(errors="backslashreplace").decode()
+    return encodable(str(key))

@@ -117,7 +117,7 @@ def _rewind_target(position: object) -> Checkpoint | int:
 
 
 def _hparams(given: object) -> dict[str, Any]:
-    if not isinstance(copied := configs.snapshot(given), dict):
+    if not isinstance(copied := configs.storable(given), dict):
         kind = type(given).__name__
         raise TypeError(f"hparams must be a mapping, a dataclass or a Namespace, not {kind}")
     return copied

@@ -9,7 +9,7 @@ def text(text: str) -> Draft:
     """A piece of Markdown."""
     if not isinstance(text, str):
         raise TypeError(f"text must be a str, not {type(text).__name__}")
-    content = text.encode()
+    content = text.encode(errors="backslashreplace")
     return Draft(
         len(content), lambda tag: event_of(plugin_value(tag, "text", string(content, [1])))
     )

@@ -7,10 +7,12 @@ from numbers import Real
 from typing import Any
 
 from aiotb.format.draft import Draft
+from aiotb.format.escapes import encodable
 from aiotb.format.hparams import flattened
 from aiotb.format.media.arrays import take
 from aiotb.format.media.tensors import event_of, plugin_value
 from aiotb.format.schema import message_class
+from aiotb.format.secrets import masked
 from aiotb.format.sharded import whole
 
 _PluginData = message_class("HParamsPluginData")
@@ -30,10 +32,10 @@ def trial(
     TensorBoard obeys the first list of columns that it finds, which hides the hyperparameters that
     only other trials have. If it finds none, it shows them all. So only domains get a list.
     """
-    hparams = dict(flattened(hparams))
+    hparams = dict(flattened(masked(hparams)))
     if strangers := domains.keys() - hparams.keys():
         raise TypeError(f"domains are given for unknown hyperparameters: {sorted(strangers)}")
-    values = {name: _value(value) for name, value in hparams.items() if value is not None}
+    values = {name: _value(name, value) for name, value in hparams.items() if value is not None}
     cells = {name: _Cell(**value) for name, value in values.items()}
     parts: dict[str, Any] = {}
     if domains:
@@ -45,8 +47,8 @@ def trial(
     return [partial(_draft, part, fields) for part, fields in parts.items()]
 
 
-def _value(value: Any) -> dict[str, Any]:
-    """The one field of an `HParamValue`. What is not one number is shown as a text."""
+def _value(name: str, value: Any) -> dict[str, Any]:
+    """The one field of an `HParamValue`. What is not one number is shown as a text, masked."""
     if isinstance(value, Real) or hasattr(value, "item"):
         value = whole(value)
         with contextlib.suppress(TypeError, ValueError, OverflowError):
@@ -56,7 +58,8 @@ def _value(value: Any) -> dict[str, Any]:
             )
     if callable(value):  # its text would hold an address, which differs from trial to trial
         value = getattr(value, "__name__", value)
-    return {"string_value": value if isinstance(value, str) else str(value)}
+    text = value if isinstance(value, str) else str(value)
+    return {"string_value": encodable(masked(text, name))}
 
 
 def _column(name: str, value: dict[str, Any], domain: Iterable[Any] | None) -> dict[str, Any]:
@@ -64,7 +67,7 @@ def _column(name: str, value: dict[str, Any], domain: Iterable[Any] | None) -> d
     column = {"name": name, "type": _COLUMN_TYPES[field]}
     if domain is None:
         return column
-    choices = [_value(choice) for choice in domain]
+    choices = [_value(name, choice) for choice in domain]
     if isinstance(domain, str) or any(field not in choice for choice in choices):
         raise TypeError(f"the domain of {name!r} must list values of its own type, not {domain!r}")
     return column | {"domain_discrete": {"values": choices}}

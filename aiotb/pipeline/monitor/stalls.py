@@ -10,6 +10,7 @@ from time import monotonic
 from types import FrameType
 from typing import Any, TypeAlias
 
+from aiotb.format.secrets import masked
 from aiotb.pipeline.monitor.loops import LoopProbe
 
 _Stack: TypeAlias = tuple[tuple[str, int, str], ...]  # file, line and function; outermost first
@@ -100,7 +101,8 @@ def _stack(frames: list[FrameType]) -> _Stack:
 
 
 def _formatted(stack: _Stack) -> str:
-    return "".join(traceback.format_list([traceback.FrameSummary(*place) for place in stack]))
+    lines = traceback.format_list([traceback.FrameSummary(*place) for place in stack])
+    return masked("".join(lines))
 
 
 def _as_code(text: str) -> str:

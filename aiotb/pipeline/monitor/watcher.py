@@ -7,7 +7,6 @@ its own, and it leaves all that may be slow, such as a driver or git, to two oth
 It holds the link and not the session, so a logger that the program drops is still collected.
 """
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from time import monotonic, time
@@ -69,7 +68,7 @@ class Watcher:
 
     def _note_origin(self) -> None:
         """git may take seconds, so the command is noted first, alone."""
-        fields = {"command": origin.masked(sys.orig_argv)}
+        fields = {"command": origin.command()}
         self._put_origin(fields)
         self._put_origin(fields | origin.git_state())
 

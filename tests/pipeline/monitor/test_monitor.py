@@ -15,7 +15,7 @@ import pynvml
 import pytest
 
 import aiotb
-from aiotb.pipeline.monitor import origin, stalls
+from aiotb.pipeline.monitor import stalls
 from aiotb.pipeline.monitor.loops import LoopProbe
 from aiotb.pipeline.monitor.system import System
 from tests.support.board import eventually
@@ -186,22 +186,6 @@ def test_without_a_driver_there_are_no_gpu_keys(monkeypatch):
 
     monkeypatch.setattr(pynvml, "nvmlInit", fail)
     assert sorted(System().sample()) == ["system/cpu_percent", "system/rss_bytes"]
-
-
-@pytest.mark.parametrize(
-    ("given", "kept"),
-    [
-        ("--hf-token abc --lr 0.1", "--hf-token *** --lr 0.1"),
-        ("--password=a,b wandb.api_key=abc", "--password=*** wandb.api_key=***"),
-        ("--db postgres://me:abc@db/runs", "--db postgres://***@db/runs"),
-        ("https://x/y?a=1&token=abc&b=2", "https://x/y?a=1&token=***&b=2"),
-        ('{"authToken":"abc","lr":1}', '{"authToken":***,"lr":1}'),
-        ("hf_" + "a" * 34, "***"),
-        ("--max-tokens 512 --tokenizer gpt2 max_tokens=3", None),
-    ],
-)
-def test_secrets_in_the_command_are_masked(given, kept):
-    assert origin.masked(given.split()) == (kept or given).split()
 
 
 def test_an_attempt_has_its_command_and_commit_and_not_the_environment(tmp_path, monkeypatch):
