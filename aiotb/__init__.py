@@ -43,14 +43,14 @@ pickles.install()
 _ON_DEMAND = {
     "Logger": "aiotb.loggers.awaited",
     "Node": "aiotb.format.media",
-    "Run": "aiotb.reading.run",
+    "Run": "aiotb.queries.runs",
     "Runs": "aiotb.queries.runs",
     "Series": "aiotb.reading.series",
     "SummaryWriter": "aiotb.integrations.summary_writer",
     "check": "aiotb.queries.checking",
     "follow": "aiotb.reading.following",
     "patch": "aiotb.integrations.patching",
-    "read": "aiotb.reading.run",
+    "read": "aiotb.queries.runs",
     "read_runs": "aiotb.queries.runs",
     "rewrite": "aiotb.rewriting.job",
 }
@@ -61,9 +61,8 @@ if TYPE_CHECKING:
     from aiotb.integrations.summary_writer import SummaryWriter
     from aiotb.loggers.awaited import Logger
     from aiotb.queries.checking import check
-    from aiotb.queries.runs import Runs, read_runs
+    from aiotb.queries.runs import Run, Runs, read, read_runs
     from aiotb.reading.following import follow
-    from aiotb.reading.run import Run, read
     from aiotb.reading.series import Series
     from aiotb.rewriting.job import rewrite
 else:

@@ -9,10 +9,9 @@ from aiotb.board.files import Cache, CachedFile
 from aiotb.format.framing import read_record
 from aiotb.format.points import Definition, Key, Kind
 from aiotb.format.schema import Event, Message
-from aiotb.queries.patterns import keys_matching
 from aiotb.reading.finding import Found
 from aiotb.reading.listing import Listing
-from aiotb.reading.run import Run, files_of
+from aiotb.reading.opened import OpenRun
 
 T = TypeVar("T")
 
@@ -54,13 +53,13 @@ class Snapshot:
             file.forget()
 
     @cached_property
-    def run(self) -> Run:
+    def run(self) -> OpenRun:
         store, sizes = self.found
-        run = Run(store, sizes)
-        paths = [file.path for file in files_of(run).listing.files]
+        run = OpenRun(store, sizes)
+        paths = [file.path for file in run.listing.files]
         for path in set(paths) - self._files.keys():
             self._files[path] = CachedFile(store, path, sizes[path], self._cache)
-        files_of(run).listing = Listing(self._files[path] for path in paths)
+        run.listing = Listing(self._files[path] for path in paths)
         return run
 
     @property
@@ -84,7 +83,7 @@ class Snapshot:
     @cached_property
     def stalls(self) -> list[Stub]:
         """Oldest first. Asking for a key that a run lacks would open all of its files."""
-        files = files_of(self.run).listing.candidates(_STALLS)
+        files = self.run.listing.candidates(_STALLS)
         if not any((_STALLS, "text") in file.labels for file in files):
             return []
         return sorted(self.stubs(_STALLS, "text"), key=lambda stub: stub.wall_time)
@@ -98,7 +97,7 @@ class Snapshot:
     def splits(self) -> list[str | None]:
         """Those of its keys, with None first if it is among them. Few bytes are read for this."""
         splits = {split for file in self._event_files() for split in file.splits()}
-        splits.update(key.split for key in files_of(self.run).keys("scalar", files=[]))
+        splits.update(key.split for key in self.run.keys_in([], "scalar"))
         return sorted(splits, key=lambda split: split or "")
 
     def remembered(self, question: Hashable, work_out: Callable[[], T]) -> T:
@@ -109,7 +108,7 @@ class Snapshot:
         return answer
 
     def keys(self, kind: Kind) -> list[Key]:
-        return self.remembered(kind, lambda: self.run.keys(kind))  # type: ignore[arg-type]
+        return self.remembered(kind, lambda: self.run.keys(kind))
 
     @cached_property
     def definitions(self) -> dict[str, Definition]:
@@ -117,20 +116,20 @@ class Snapshot:
 
     def begin_reading(self, name: str) -> None:
         """Have other threads read the large files that may hold this name."""
-        for file in files_of(self.run).listing.candidates(Key(name)):
+        for file in self.run.listing.candidates(Key(name)):
             self._files[file.path].begin_reading()
 
     def scalar_keys(self, name: str) -> list[Key]:
         """The keys of one name, found without opening the files of other names."""
 
         def find() -> list[Key]:
-            return [key for key in keys_matching(files_of(self.run), [name]) if key.name == name]
+            return [key for key in self.run.keys("scalar", [name]) if key.name == name]
 
         return self.remembered(("named", name), find)
 
     def stubs(self, key: Key, kind: Kind) -> list[Stub]:
         """The records of a key that survive the run's restarts, by step."""
-        stored = files_of(self.run).find(key, kind, None)
+        stored = self.run.find(key, kind)
         stubs = [
             Stub(step, wall_time, file.path, offset, file.labels[key, kind][0])
             for file, points in (stored.parts if stored else ())
@@ -167,4 +166,4 @@ class Snapshot:
         return bytes(Event.FromString(record).graph_def)
 
     def _event_files(self) -> list[CachedFile]:
-        return [self._files[file.path] for file in files_of(self.run).listing.files]
+        return [self._files[file.path] for file in self.run.listing.files]

@@ -26,7 +26,7 @@ def check(
     as_json: selection.AsJson = False,
 ) -> int:
     """Find damage, late steps and NaN. Exits with 1 on damage, or on bad health."""
-    runs = dict(selection.runs_at(paths))
+    runs = selection.runs_at(paths)
     with selection.one_by_one(runs, "Checking") as each:
         found = [examine(name, run, health, stale) for name, run in each]
     if as_json:

@@ -33,7 +33,7 @@ def compare(
     as_json: selection.AsJson = False,
 ) -> None:
     """Rank runs, or groups of runs, by their last values."""
-    runs = dict(selection.runs_at(paths, where))
+    runs = selection.runs_at(paths, where)
     try:
         with selection.one_by_one(runs, "Reading") as each:
             ranking = leaderboard(

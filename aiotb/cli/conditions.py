@@ -4,10 +4,11 @@ import json
 import math
 import operator
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from aiotb.queries import grouping
-from aiotb.queries.runs import Runs
+from aiotb.reading.opened import OpenRun
 from aiotb.render.wording import setting
 
 _CONDITION = re.compile(r"(.+?)(==?|!=|<=?|>=?)(.*)", re.DOTALL)
@@ -15,7 +16,7 @@ _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator
 _ABSENT = object()
 
 
-def runs_meeting(runs: Runs, condition: str) -> set[str]:
+def runs_meeting(runs: Mapping[str, OpenRun], condition: str) -> set[str]:
     """The names of the runs that meet it. A run that lacks the hparam meets only "!="."""
     parts = _CONDITION.fullmatch(condition)
     if not parts:
@@ -26,7 +27,7 @@ def runs_meeting(runs: Runs, condition: str) -> set[str]:
     return {run for run, value in _values(runs, name).items() if _holds(value, relation, text)}
 
 
-def _values(runs: Runs, name: str) -> dict[str, Any]:
+def _values(runs: Mapping[str, OpenRun], name: str) -> dict[str, Any]:
     """Each run's status, or its value of this hparam."""
     if name == "status":
         return {run: runs[run].status for run in runs}

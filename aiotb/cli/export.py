@@ -13,8 +13,7 @@ from aiotb.cli.exporting import points, tables, trace
 from aiotb.cli.exporting.points import Rows
 from aiotb.format.points import Key
 from aiotb.queries.frames import COLUMNS
-from aiotb.queries.runs import read_runs
-from aiotb.reading.run import Run
+from aiotb.reading.opened import OpenRun, open_runs
 from aiotb.reading.series import Series, is_further_reduction
 
 _ROWS_AT_ONCE = 1 << 16
@@ -47,7 +46,7 @@ def export(
     if as_trace:
         if format or as_tables:
             raise ValueError("--trace has a format of its own, and goes with no other")
-        traced = read_runs(paths)
+        traced = open_runs(paths)
         with files.opened(output, "wb") as file:
             trace.write(file, traced, key)
         return
@@ -58,7 +57,7 @@ def export(
     if kind not in points.FORMATS:
         raise ValueError(f"{output} does not end in .csv, .jsonl or .parquet: give --format")
     write_points = points.writer(kind, to_screen)  # first, so that a missing extra is told at once
-    runs = dict(read_runs(paths, raw=raw))
+    runs = open_runs(paths, raw=raw)
     for_scalars, for_tables = samples.split_patterns(runs, key or [])
     if as_tables or (for_tables and not for_scalars):
         unmatched = [pattern for pattern in key or () if pattern not in for_tables]
@@ -76,7 +75,7 @@ def export(
         write_points(file, _rows(runs, each_curve, raw))
 
 
-def _rows(runs: dict[str, Run], curves: Iterable[tuple[str, Key]], raw: bool) -> Iterator[Rows]:
+def _rows(runs: dict[str, OpenRun], curves: Iterable[tuple[str, Key]], raw: bool) -> Iterator[Rows]:
     for name, pairs in groupby(curves, key=lambda pair: pair[0]):
         run = runs.pop(name)  # a run holds on to what it has read, so let it go afterwards
         for _, key in pairs:
@@ -85,7 +84,7 @@ def _rows(runs: dict[str, Run], curves: Iterable[tuple[str, Key]], raw: bool) ->
                 continue
             if raw and len(series.ranks) > 1:
                 for rank in series.ranks:
-                    yield from _pieces(name, run.scalars(*key, rank=rank))
+                    yield from _pieces(name, run.of_rank(rank).scalars(*key))
             else:
                 yield from _pieces(name, series)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aiotb.format.points import Key, is_monitored
-from aiotb.queries.direction import Direction, direction
+from aiotb.reading.direction import Direction, direction
 from aiotb.reading.series import Point, Series, is_further_reduction
 from aiotb.render.thinning import sparkline
 

@@ -9,8 +9,7 @@ from rich.text import Text
 from aiotb.cli.glances import Glance, Summary
 from aiotb.cli.terminal import plain
 from aiotb.format.points import Key
-from aiotb.queries.patterns import natural
-from aiotb.render.wording import age, label, number
+from aiotb.render.wording import age, label, natural, number
 
 
 class _Row(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from aiotb.cli import files, selection, terminal
+from aiotb.queries import plotting
 
 
 def plot(
@@ -46,16 +47,17 @@ def plot(
         raise ValueError("--bins is for bands: add --band or --group-by")
     runs, picture = selection.runs_at(paths, where), io.BytesIO()
     with terminal.busy("Drawing"):
-        figure = runs.plot(
+        from aiotb.render.figures import figure
+
+        charts = plotting.charts_of_runs(
+            runs,
             key,
             split=split,
             x=x,
             group_by=selection.hparam_names(group_by),
             band=band,
             bins=bins or "auto",
-            smooth=smooth,
-            log=log,
         )
-        figure.savefig(picture, format=kind)
+        figure(charts, smooth=smooth, log=log).savefig(picture, format=kind)
     with files.opened(output, "wb") as file:
         file.write(picture.getbuffer())

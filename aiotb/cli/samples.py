@@ -11,8 +11,7 @@ from aiotb.cli.terminal import plain, printable_lines
 from aiotb.format.media import decode_table
 from aiotb.format.media.tables import Cell, Row, columns_of
 from aiotb.format.points import Key, Kind
-from aiotb.queries.patterns import keys_matching
-from aiotb.reading.run import Run, files_of
+from aiotb.reading.opened import OpenRun
 from aiotb.render.wording import counted, label
 
 _MOST_ROWS = 20
@@ -28,17 +27,16 @@ class Latest(NamedTuple):
 
 
 def split_patterns(
-    runs: Mapping[str, Run], patterns: list[str], kinds: Sequence[Kind] = ("table",)
+    runs: Mapping[str, OpenRun], patterns: list[str], kinds: Sequence[Kind] = ("table",)
 ) -> tuple[list[str], list[str]]:
     """The patterns that are for scalars, and those for `kinds`. A group may be in both.
 
     One that matches neither counts as for scalars, where it will be refused with a suggestion.
     """
-    all_files = [files_of(run) for run in runs.values()]
     for_scalars, for_others = [], []
     for pattern in patterns:
-        names_scalars = any(keys_matching(files, [pattern]) for files in all_files)
-        names_others = any(keys_matching(f, [pattern], kind) for f in all_files for kind in kinds)
+        names_scalars = any(run.keys("scalar", [pattern]) for run in runs.values())
+        names_others = any(run.keys(kind, [pattern]) for run in runs.values() for kind in kinds)
         if names_others:
             for_others.append(pattern)
         if names_scalars or not names_others:
@@ -46,10 +44,10 @@ def split_patterns(
     return for_scalars, for_others
 
 
-def latest_tables(runs: Mapping[str, Run], patterns: list[str]) -> Iterator[Latest]:
+def latest_tables(runs: Mapping[str, OpenRun], patterns: list[str]) -> Iterator[Latest]:
     for name, run in runs.items() if patterns else ():
-        for key in keys_matching(files_of(run), patterns, "table"):
-            found = files_of(run).find(key, "table", None)
+        for key in run.keys("table", patterns):
+            found = run.find(key, "table")
             if found and found.parts:
                 step = max(int(part.points.steps.max()) for part in found.parts)
                 tables = [decode_table(value) for *_, value in found.values(start=step)]
@@ -58,12 +56,12 @@ def latest_tables(runs: Mapping[str, Run], patterns: list[str]) -> Iterator[Late
 
 
 def latest_texts(
-    runs: Mapping[str, Run], patterns: list[str], everything: bool
+    runs: Mapping[str, OpenRun], patterns: list[str], everything: bool
 ) -> Iterator[Latest]:
     """Those at each key's highest step or, if `everything`, at all of its steps."""
     for name, run in runs.items() if patterns else ():
-        for key in keys_matching(files_of(run), patterns, "text"):
-            texts = run.texts(*key)
+        for key in run.keys("text", patterns):
+            texts = run.records(key, "text")
             for text in texts:
                 if everything or text.step == texts[-1].step:
                     yield Latest(name, key, text.step, text.value)

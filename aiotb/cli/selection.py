@@ -9,9 +9,9 @@ import typer
 from aiotb.cli import terminal
 from aiotb.cli.conditions import runs_meeting
 from aiotb.format.points import Key
-from aiotb.queries.patterns import insist_on_keys, keys_matching, natural
-from aiotb.queries.runs import Runs, read_runs
-from aiotb.reading.run import Run, files_of
+from aiotb.queries.patterns import insist_on_keys
+from aiotb.reading.opened import OpenRun, open_runs
+from aiotb.render.wording import natural
 
 Paths = Annotated[
     list[str], typer.Argument(metavar="PATH", help="Runs, folders of runs, or globs.")
@@ -50,20 +50,20 @@ Everything = Annotated[bool, typer.Option("--all", help="Leave nothing out to fi
 AsJson = Annotated[bool, typer.Option("--json", help="Print everything as JSON.")]
 
 
-def runs_at(paths: list[str], conditions: Sequence[str] | None = None) -> Runs:
+def runs_at(paths: list[str], conditions: Sequence[str] | None = None) -> dict[str, OpenRun]:
     """The runs at these paths that meet every `--where`. It is an error if none does."""
     with terminal.busy("Finding runs"):
-        runs = chosen = read_runs(paths)
+        runs = chosen = open_runs(paths)
     for condition in conditions or ():
         meeting = runs_meeting(runs, condition)
-        chosen = Runs({name: run for name, run in chosen.items() if name in meeting})
+        chosen = {name: run for name, run in chosen.items() if name in meeting}
     if not chosen:
         raise ValueError(f"none of the {len(runs)} runs has {' and '.join(conditions or ())}")
     return chosen
 
 
 @contextlib.contextmanager
-def one_by_one(runs: dict[str, Run], doing: str) -> Iterator[Iterator[tuple[str, Run]]]:
+def one_by_one(runs: dict[str, OpenRun], doing: str) -> Iterator[Iterator[tuple[str, OpenRun]]]:
     """Give each run in turn, with a progress bar, and take it out of `runs` to free its points."""
     with terminal.progress(list(runs), doing) as names:
         yield ((name, runs.pop(name)) for name in names)
@@ -74,15 +74,15 @@ def hparam_names(options: Sequence[str] | None) -> list[str]:
     return [name.strip() for option in options or () for name in option.split(",")]
 
 
-def keys_by_run(runs: Mapping[str, Run], patterns: list[str] | None) -> dict[str, list[Key]]:
+def keys_by_run(runs: Mapping[str, OpenRun], patterns: list[str] | None) -> dict[str, list[Key]]:
     """Each run's scalar keys that match, in the order of `by_name`.
 
     A pattern that selects nothing is an error.
     """
     with terminal.progress(runs.items(), "Scanning") as each:
-        matching = {name: keys_matching(files_of(run), patterns) for name, run in each}
+        matching = {name: run.keys("scalar", patterns) for name, run in each}
     found = (key for own in matching.values() for key in own)
-    insist_on_keys(patterns, found, map(files_of, runs.values()))
+    insist_on_keys(patterns, found, runs.values())
     ordered: dict[str, list[Key]] = {name: [] for name in runs}
     for pairs in by_name(matching).values():
         for name, key in pairs:

@@ -16,8 +16,7 @@ from aiotb.format.points import STALLS, Key
 from aiotb.queries import grouping
 from aiotb.queries.checking import has_stalls
 from aiotb.queries.patterns import interest
-from aiotb.reading.run import Run, files_of
-from aiotb.reading.run_files import RestartWarning
+from aiotb.reading.opened import OpenRun, RestartWarning
 from aiotb.render.wording import age, counted, label, some
 
 _MOST_CURVES = 36  # of several runs that get a line each. Beyond that, each key gets one line
@@ -34,7 +33,7 @@ def show(
 ) -> None:
     """Summarise a run's status and keys, or those of many runs."""
     warnings.simplefilter("ignore", RestartWarning)  # one note below tells of all restarts
-    runs = dict(selection.runs_at(paths, where))
+    runs = selection.runs_at(paths, where)
     screen = terminal.console()
     for_scalars, for_others = samples.split_patterns(runs, key or [], ("table", "text"))
     latest = list(samples.latest_tables(runs, for_others))
@@ -46,7 +45,7 @@ def show(
     trend_width = _trend_width(screen.width) if is_detailed and not as_json else 0
     # Summing up empties `runs`, so all else is asked of them first.
     attempts = next(iter(runs.values())).attempts if len(runs) == 1 else []
-    stalled = [] if key else [name for name, run in runs.items() if has_stalls(files_of(run))]
+    stalled = [] if key else [name for name, run in runs.items() if has_stalls(run)]
     with selection.one_by_one(runs, "Reading") as each_run:
         summaries = [
             _summary(name, run, keys.get(name, []), higher_is_better, trend_width)
@@ -81,7 +80,7 @@ def _trend_width(screen_width: int) -> int:
 
 
 def _summary(
-    name: str, run: Run, keys: Sequence[Key], higher_is_better: bool | None, trend_width: int
+    name: str, run: OpenRun, keys: Sequence[Key], higher_is_better: bool | None, trend_width: int
 ) -> Summary:
     glances = {
         key: Glance.at(run.scalars(*key, x="step"), higher_is_better, trend_width) for key in keys

@@ -15,7 +15,7 @@ from rich.progress import Progress, TimeElapsedColumn
 from rich.text import Text
 
 from aiotb.format.escapes import printable
-from aiotb.reading.run_files import RestartWarning
+from aiotb.reading.opened import RestartWarning
 
 T = TypeVar("T")
 

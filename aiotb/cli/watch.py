@@ -16,7 +16,6 @@ from aiotb.cli.watch_frame import frame
 from aiotb.cli.watched import Watched
 from aiotb.queries.patterns import insist_on_keys
 from aiotb.reading.finding import find_runs
-from aiotb.reading.run import files_of
 
 
 def watch(
@@ -44,7 +43,7 @@ def _draw_once(paths: list[str], patterns: list[str] | None) -> None:
     with terminal.progress(find_runs(paths).items(), "Scanning") as found:
         runs = {name: Watched(each, patterns) for name, each in found}
     keys = [key for run in runs.values() for key in run.keys]
-    insist_on_keys(patterns, keys, (files_of(run.opened()) for run in runs.values()))
+    insist_on_keys(patterns, keys, (run.opened() for run in runs.values()))
     screen = terminal.console()
     screen.print(Text("\n").join(frame(runs, patterns, screen.size)), soft_wrap=True)
 

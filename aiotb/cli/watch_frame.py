@@ -12,8 +12,8 @@ from aiotb.cli.charts import Curve, Labelled, chart
 from aiotb.cli.statuses import is_troubled, status_line
 from aiotb.cli.watched import Watched
 from aiotb.format.points import Key
-from aiotb.queries.patterns import interest, natural
-from aiotb.render.wording import counted
+from aiotb.queries.patterns import interest
+from aiotb.render.wording import counted, natural
 
 _NARROWEST, _LOWEST = 38, 11  # of one chart, in cells
 _BEST_SHAPE = 4  # a chart's width over its height, in cells, which are twice as high as wide

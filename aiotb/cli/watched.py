@@ -10,10 +10,9 @@ from time import monotonic
 
 from aiotb.cli.charts import Curve
 from aiotb.format.points import Key
-from aiotb.queries.patterns import files_for, keys_matching
 from aiotb.reading.finding import Found
 from aiotb.reading.growing import GrowingRun
-from aiotb.reading.run import Run, files_of
+from aiotb.reading.opened import OpenRun
 
 # Other loggers record no ending. Such a run is taken to have ended after this many idle seconds.
 _LONGEST_PAUSE = 600
@@ -24,16 +23,16 @@ class Watched:
         self.path = found.store.location
         self._found, self._patterns = found, patterns
         self._growing: GrowingRun | None = None
-        self._snapshot: Run | None = None
+        self._snapshot: OpenRun | None = None
         self._curves: dict[Key, Curve] = {}
         self._width = 0
         self._changed_at = monotonic()
-        self.keys = keys_matching(files_of(self.opened()), patterns)
+        self.keys = self.opened().keys("scalar", patterns)
         self._read_status()
 
-    def opened(self) -> Run:
+    def opened(self) -> OpenRun:
         """The run as it was last listed. It holds on to what it reads, so it is not kept."""
-        return Run(*self._found)
+        return OpenRun(*self._found)
 
     def update(self, found: Found) -> None:
         """Take in a new listing. If storage fails, the next call tries again."""
@@ -62,13 +61,13 @@ class Watched:
 
     def _follow(self, found: Found) -> None:
         """Read the new bytes of the files that may hold a key that matches."""
-        files = files_of(Run(*found))
-        needed = {file.path for file in files_for(files, self._patterns)}
+        files = OpenRun(*found)
+        needed = {file.path for file in files.listing.matching(self._patterns)}
         unneeded = {file.path for file in files.listing.files} - needed
         sizes = {path: size for path, size in found.sizes.items() if path not in unneeded}
         self._growing = self._growing or GrowingRun(found.store)
         self._snapshot = self._growing.snapshot(sizes)
-        self.keys = keys_matching(files_of(self._snapshot), self._patterns)
+        self.keys = self._snapshot.keys("scalar", self._patterns)
         self._found, self._curves = found, {}
         self._changed_at = monotonic()
 

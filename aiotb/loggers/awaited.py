@@ -15,7 +15,7 @@ from aiotb.pipeline.shared.entries import Entry
 from aiotb.settings.options import Checkpoint
 
 if TYPE_CHECKING:
-    from aiotb.reading.run import Run
+    from aiotb.queries.runs import Run
 
 
 class Logger(Calls[Coroutine[Any, Any, None], Awaitable[None]]):

@@ -12,7 +12,7 @@ from aiotb.pipeline.shared.entries import Entry
 from aiotb.settings.options import Checkpoint
 
 if TYPE_CHECKING:
-    from aiotb.reading.run import Run
+    from aiotb.queries.runs import Run
 
 
 class SyncLogger(Calls[None, None]):

@@ -12,11 +12,9 @@ import numpy as np
 
 from aiotb.errors import DamageWarning
 from aiotb.format.points import STALLS, Array, Key, Kind, Role, is_monitored
-from aiotb.queries.runs import read_runs
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.finding import Place
-from aiotb.reading.run import Run, files_of
-from aiotb.reading.run_files import RestartWarning, RunFiles
+from aiotb.reading.opened import OpenRun, RestartWarning, open_runs
 from aiotb.reading.series import Series, is_further_reduction
 from aiotb.reading.stored import Stored
 from aiotb.render.wording import cause, counted, duration, label, some
@@ -72,15 +70,15 @@ def check(
     value. `stale` implies `health`, and adds a running run that has logged nothing for that many
     seconds. Only what the program logged counts: no reduction, `system/` key or heartbeat.
     """
-    runs = dict(read_runs(where, storage_options=storage_options))
+    runs = open_runs(where, storage_options=storage_options)
     # A run holds on to what it reads, so each is let go once it has been examined.
     return Report({name: examine(name, runs.pop(name), health, stale) for name in list(runs)})
 
 
-def examine(name: str, run: Run, health: bool, stale: float | None) -> Findings:
+def examine(name: str, run: OpenRun, health: bool, stale: float | None) -> Findings:
     if stale is not None and not stale >= 0:
         raise ValueError(f"stale must be a number of seconds, at least 0, not {stale!r}")
-    files = files_of(run).listing.files
+    files = run.listing.files
     notes: list[str] = []
     ending_in_nan, restarted = [], {}
     with warnings.catch_warnings():
@@ -90,7 +88,7 @@ def examine(name: str, run: Run, health: bool, stale: float | None) -> Findings:
             series = run.scalars(*key, x="step")
             if is_further_reduction(series):
                 continue
-            stored = files_of(run).find(key, "scalar", None)
+            stored = run.find(key, "scalar")
             notes += [f"{label(key)}: {note}" for note in _oddities(series, stored)]
             if series.superseded:
                 restarted[label(key)] = series.superseded
@@ -106,7 +104,7 @@ def examine(name: str, run: Run, health: bool, stale: float | None) -> Findings:
     return Findings(name, status, len(files), damage, problems, [*notes, *_unfinished(files)])
 
 
-def _problems(run: Run, ending_in_nan: list[Key], stale: float | None) -> Iterator[str]:
+def _problems(run: OpenRun, ending_in_nan: list[Key], stale: float | None) -> Iterator[str]:
     status = run.status
     if status == "failed":
         yield f"failed with {cause(run.error)}" if run.error else "failed"
@@ -114,27 +112,27 @@ def _problems(run: Run, ending_in_nan: list[Key], stale: float | None) -> Iterat
         yield "was killed"
     elif status == "running" and stale is not None:
         # A run that has just resumed has not been silent for the time that it was down.
-        since = max(_last_logged(files_of(run)), run.attempts[-1].started)
+        since = max(_last_logged(run), run.attempts[-1].started)
         silence = time() - since
         if silence >= stale:
-            has_stack = has_stalls(files_of(run))
+            has_stack = has_stalls(run)
             advice = f"; its {STALLS.name} says where it waits" if has_stack else ""
             yield f"is running, but has logged nothing for {duration(silence)}{advice}"
     if ending_in_nan:
         yield f"the last value is NaN in {some([label(key) for key in ending_in_nan])}"
 
 
-def has_stalls(run: RunFiles) -> bool:
+def has_stalls(run: OpenRun) -> bool:
     """Whether the monitor has recorded a stall. This opens no file of another key's directory."""
     return any((STALLS, "text") in file.labels for file in run.listing.candidates(STALLS))
 
 
-def _last_logged(run: RunFiles) -> float:
+def _last_logged(run: OpenRun) -> float:
     """When the program last logged anything, whether a scalar, a text or other media."""
     latest = -math.inf
     for kind in get_args(Kind):
         for key in filterfalse(is_monitored, run.keys(kind)):
-            stored = run.find(key, kind, None)
+            stored = run.find(key, kind)
             for _, points in stored.parts if stored else ():
                 latest = max(latest, float(points.wall_times.max()))
     return latest

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from aiotb.format.hparams import flattened
-from aiotb.queries.patterns import natural, suggestion
+from aiotb.queries.patterns import suggestion
+from aiotb.render.wording import natural
 
 Hparams: TypeAlias = Mapping[str, Any]
 

@@ -13,20 +13,12 @@ import numpy as np
 
 from aiotb.format.points import Definition, Key, is_monitored, reduced_names
 from aiotb.queries import grouping
-from aiotb.queries.direction import Direction, direction
-from aiotb.queries.patterns import (
-    RUNS_FOR_ADVICE,
-    files_for,
-    insist_on_keys,
-    interest,
-    keys_matching,
-    matches,
-    natural,
-)
-from aiotb.reading.run import Run, files_of
-from aiotb.reading.run_files import RunFiles
+from aiotb.queries.patterns import RUNS_FOR_ADVICE, insist_on_keys, interest
+from aiotb.reading.direction import Direction, direction
+from aiotb.reading.listing import matches
+from aiotb.reading.opened import OpenRun
 from aiotb.reading.series import Series
-from aiotb.render.wording import label, settings, tally
+from aiotb.render.wording import label, natural, settings, tally
 
 Mark: TypeAlias = Literal["diverged", "empty"] | None
 
@@ -94,7 +86,7 @@ class _Entrant(NamedTuple):
 
 
 def leaderboard(
-    runs: Iterable[tuple[str, Run]],
+    runs: Iterable[tuple[str, OpenRun]],
     keys: Sequence[str] | None = None,
     *,
     last: int = 1,
@@ -113,11 +105,11 @@ def leaderboard(
     asked_for = [*(keys or ()), sort] if sort else list(keys or ())
     patterns = asked_for if keys else []  # without `keys`, every key is read
     entrants: list[_Entrant] = []
-    samples: list[RunFiles] = []
+    samples: list[OpenRun] = []
     for name, run in runs:
         entrants.append(_entrant(name, run, patterns, last))
         if len(samples) < RUNS_FOR_ADVICE:
-            samples.append(files_of(run))
+            samples.append(run)
     if not entrants:
         return Leaderboard([], [], None)
 
@@ -141,10 +133,10 @@ def leaderboard(
     return Leaderboard(columns, table, sorted_by)
 
 
-def _entrant(name: str, run: Run, patterns: Sequence[str], last: int) -> _Entrant:
-    for file in files_for(files_of(run), patterns):
+def _entrant(name: str, run: OpenRun, patterns: Sequence[str], last: int) -> _Entrant:
+    for file in run.listing.matching(patterns):
         file.preload()
-    keys = keys_matching(files_of(run), patterns)
+    keys = run.keys("scalar", patterns)
     readings = {key: reading(run.scalars(*key, x="step"), last) for key in keys}
     return _Entrant(name, run.status, run.hparams, readings)
 

@@ -1,4 +1,4 @@
-"""How several runs show themselves in a notebook."""
+"""How runs show themselves in a notebook."""
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -6,14 +6,28 @@ from itertools import islice
 from aiotb.format.points import is_monitored
 from aiotb.queries.leaderboard import leaderboard
 from aiotb.queries.patterns import interest
-from aiotb.reading.run import Run
+from aiotb.reading.opened import OpenRun
+from aiotb.reading.series import OVERVIEW, overview
 from aiotb.render import html
-from aiotb.render.wording import counted, number, setting
+from aiotb.render.wording import counted, label, number, setting
 
 _MOST_RUNS, _MOST_NAMES, _MOST_HPARAMS = 30, 4, 8
+_MOST_KEYS = 40  # of a single run
 
 
-def runs_as_html(runs: Mapping[str, Run]) -> str:
+def run_as_html(run: OpenRun) -> str:
+    keys, rows = run.keys(), []
+    for key in sorted(keys, key=lambda key: interest(key.name))[:_MOST_KEYS]:
+        series = run.scalars(*key, x="step")
+        trend = html.curve(series.steps, series.values, width=160, height=24)
+        rows.append([label(key), *overview(series), trend])
+    caption = f"{run.path}: {run.status}"
+    if len(keys) > len(rows):
+        caption += f"; {len(rows)} of its {len(keys):,} keys"
+    return html.table(caption, ["key", *OVERVIEW, "trend"], rows)
+
+
+def runs_as_html(runs: Mapping[str, OpenRun]) -> str:
     """A leaderboard of the first runs and a few keys. A look must not read a whole sweep."""
     shown = list(islice(runs.items(), _MOST_RUNS))
     board = leaderboard(shown, _telling_names(run for _, run in shown))
@@ -36,7 +50,7 @@ def runs_as_html(runs: Mapping[str, Run]) -> str:
     return html.table(caption, headings, rows)
 
 
-def _telling_names(runs: Iterable[Run]) -> list[str]:
+def _telling_names(runs: Iterable[OpenRun]) -> list[str]:
     """The names of most interest in the first run that has logged any points."""
     for run in runs:
         names: list[str] = []

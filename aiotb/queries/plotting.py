@@ -1,20 +1,21 @@
 """Which curves go into which chart, for `Run.plot`, `Runs.plot` and `aiotb plot`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from aiotb.format.points import Key
 from aiotb.messages import warn
+from aiotb.queries import grouping
 from aiotb.queries.bands import Bins, band, curve_of, on_one_axis
-from aiotb.queries.patterns import insist_on_keys, interest, keys_matching, natural
-from aiotb.reading.run_files import RunFiles
+from aiotb.queries.patterns import insist_on_keys, interest
+from aiotb.reading.opened import OpenRun
 from aiotb.reading.series import OWN_AXES, Series, axis_of, quantity_of
 from aiotb.render.charts import Chart, Line
 from aiotb.render.thinning import left_out
-from aiotb.render.wording import settings, some
+from aiotb.render.wording import natural, settings, some
 
 _MOST_CHARTS, _MOST_MARKS = 24, 50
 _LONGEST_LABEL = 40  # characters
@@ -24,11 +25,35 @@ class Source(NamedTuple):
     """One run. Runs that share a label are drawn as one band."""
 
     label: str
-    files: RunFiles
-    scalars: Callable[..., Series]
+    run: OpenRun
 
 
-def labels(differing: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+def charts_of_runs(
+    runs: Mapping[str, OpenRun],
+    patterns: Sequence[str] | None,
+    *,
+    split: str | None,
+    x: str | None,
+    group_by: Sequence[str],
+    band: bool,
+    bins: Bins,
+) -> list[Chart]:
+    """As `charts`, with a line for each run, or a band for each group or for all the runs."""
+    hparams = {name: run.hparams for name, run in runs.items()}
+    as_bands = bool(group_by or band)
+    if as_bands:
+        labels = {
+            name: settings(dict(zip(group_by, values, strict=True)))
+            for values, names in grouping.groups(hparams, group_by).items()
+            for name in names
+        }
+    else:
+        labels = _labels(grouping.differing(hparams))
+    sources = [Source(label, runs[name]) for name, label in labels.items()]
+    return charts(sources, patterns, split=split, x=x, as_bands=as_bands, bins=bins)
+
+
+def _labels(differing: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
     """What the legend calls each run: its differing hparams if they are brief and tell it apart."""
     texts = {name: settings(hparams) for name, hparams in differing.items()}
     are_brief = all(0 < len(text) <= _LONGEST_LABEL for text in texts.values())
@@ -47,9 +72,9 @@ def charts(
     bins: Bins = "auto",
 ) -> list[Chart]:
     """A chart for each name that matches, with a line or a band for each label and split."""
-    keys = [(source, keys_matching(source.files, patterns)) for source in sources]
+    keys = [(source, source.run.keys("scalar", patterns)) for source in sources]
     found = {key for _, own in keys for key in own}
-    insist_on_keys(patterns, found, (source.files for source, _ in keys))
+    insist_on_keys(patterns, found, (source.run for source, _ in keys))
     if x is not None and x not in OWN_AXES:
         keys = _with_axis(keys, x)
     made = []
@@ -57,7 +82,7 @@ def charts(
         # A name that lacks the chosen split is drawn in all of its splits.
         has_split = split is not None and Key(name, split) in found
         curves = [
-            (source.label, source.scalars(*key, x=x))
+            (source.label, source.run.scalars(*key, x=x))
             for source, own in keys
             for key in own
             if key.name == name and (key.split == split or not has_split)
@@ -73,13 +98,13 @@ def _with_axis(keys: list[tuple[Source, list[Key]]], x: str) -> list[tuple[Sourc
     """The runs that have logged the key `x`. A warning tells of the others."""
     kept, axes, lacking = [], [], []
     for source, own in keys:
-        its_axes = keys_matching(source.files, [x])
+        its_axes = source.run.keys("scalar", [x])
         axes += its_axes
         if its_axes:
             kept.append((source, own))
         else:
-            lacking.append(source.files.store.location)
-    insist_on_keys([x], axes, (source.files for source, _ in keys))
+            lacking.append(source.run.path)
+    insist_on_keys([x], axes, (source.run for source, _ in keys))
     if lacking:
         warn(f"not drawn, for lack of the axis {x!r}: {some(lacking)}", UserWarning)
     return kept

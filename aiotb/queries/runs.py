@@ -1,24 +1,30 @@
-"""`read_runs`, and the questions that only several runs can answer."""
+"""`read` and `read_runs`, and the `Run` and `Runs` that they return.
 
-import os
+These are the public faces of `OpenRun` and of the questions in this folder. They hold the
+documentation and check the arguments. The rest of aiotb uses what lies behind them directly.
+"""
+
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
+from aiotb.attempts.status import Attempt, Status
+from aiotb.format import media
 from aiotb.format.media.extras import require
+from aiotb.format.points import Definition, Key, Kind
 from aiotb.queries import bands, grouping, plotting
 from aiotb.queries.bands import Bins, Spread
-from aiotb.queries.direction import direction
-from aiotb.queries.frames import to_frame_of_runs
+from aiotb.queries.frames import to_frame, to_frame_of_runs
 from aiotb.queries.leaderboard import Leaderboard, SeveralSplitsError, leaderboard, several_splits
-from aiotb.queries.notebook import runs_as_html
-from aiotb.queries.patterns import keys_matching, listed, natural
-from aiotb.reading.finding import Place, find_runs
-from aiotb.reading.run import Run, files_of
+from aiotb.queries.notebook import run_as_html, runs_as_html
+from aiotb.queries.patterns import listed
+from aiotb.reading.direction import direction
+from aiotb.reading.finding import Place
+from aiotb.reading.opened import OpenRun, Record, open_run, open_runs
 from aiotb.reading.series import Series, part_of
-from aiotb.render.wording import settings
-from aiotb.storage import StorageOptions, is_upath
+from aiotb.render.wording import natural
+from aiotb.storage import Location, StorageOptions
 
 if TYPE_CHECKING:
     import pandas
@@ -42,6 +48,18 @@ class Best(_BestFields):
         return f"Best({fields}, higher_is_better={self.higher_is_better})"
 
 
+def read(
+    path: Location, *, raw: bool = False, storage_options: StorageOptions | None = None
+) -> "Run":
+    """Open a run: a directory, a URL, one event file, or a run in memory.
+
+    The run is listed now and read later, as far as it had been written now. With `raw`, series
+    hold every stored point in file order: superseded ones too, with nothing reduced or merged.
+    `storage_options` go to the fsspec file system behind a URL, as in pandas.
+    """
+    return Run(open_run(path, raw=raw, storage_options=storage_options))
+
+
 def read_runs(
     where: Place | Iterable[Place],
     *,
@@ -53,10 +71,123 @@ def read_runs(
     Each place is listed once, now, and `FileNotFoundError` names one that holds no run. `raw` and
     `storage_options` are as for `read`.
     """
-    is_one = isinstance(where, str | os.PathLike) or is_upath(where)
-    places: Any = [where] if is_one else where
-    runs = find_runs(places, storage_options=storage_options)
-    return Runs({name: Run(*found, raw) for name, found in runs.items()})
+    runs = open_runs(where, raw=raw, storage_options=storage_options)
+    return Runs({name: Run(opened) for name, opened in runs.items()})
+
+
+class Run:
+    """A stored run, as `read` returns it. Each call reports the damage that it meets."""
+
+    def __init__(self, opened: OpenRun) -> None:
+        self.path = opened.path
+        self._opened = opened
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path!r}>"
+
+    def _repr_html_(self) -> str:
+        return run_as_html(self._opened)
+
+    def keys(
+        self, kind: Literal["scalar", "histogram", "text", "table", "image"] = "scalar"
+    ) -> list[Key]:
+        """The keys that hold this kind of record, sorted, even if all of it is superseded."""
+        if kind not in get_args(Kind):
+            raise ValueError(f"kind must be one of {get_args(Kind)[:-1]}, not {kind!r}")
+        return self._opened.keys(kind)
+
+    def scalars(
+        self, name: str, split: str | None = None, *, rank: int | None = None, x: str | None = None
+    ) -> Series:
+        """A key's curve. Ranks are merged per step, unless `rank` picks one.
+
+        `x` chooses the axis that `Series.x` holds: "step", "time" or the name of another key. The
+        default is the axis that the key was defined with, or else the step.
+        """
+        return self._opened.of_rank(rank).scalars(name, split, x=x)
+
+    def histograms(
+        self, name: str, split: str | None = None, *, rank: int | None = None
+    ) -> list[Record[media.Histogram]]:
+        """A key's histograms, by step."""
+        return self._opened.of_rank(rank).records(Key(name, split), "histogram")
+
+    def texts(
+        self, name: str, split: str | None = None, *, rank: int | None = None
+    ) -> list[Record[str]]:
+        """A key's texts, by step."""
+        return self._opened.of_rank(rank).records(Key(name, split), "text")
+
+    def tables(
+        self, name: str, split: str | None = None, *, rank: int | None = None
+    ) -> list[Record[list[dict[str, Any]]]]:
+        """A key's tables, by step, each as the list of its rows."""
+        return self._opened.of_rank(rank).records(Key(name, split), "table")
+
+    def images(
+        self, name: str, split: str | None = None, *, rank: int | None = None
+    ) -> list[Record[list[bytes]]]:
+        """A key's images, by step, each as the bytes of a PNG, JPEG or GIF file."""
+        return self._opened.of_rank(rank).records(Key(name, split), "image")
+
+    @property
+    def definitions(self) -> dict[str, Definition]:
+        """What `define` last said about each name."""
+        return self._opened.definitions
+
+    @property
+    def hparams(self) -> dict[str, Any]:
+        """The latest attempt's hyperparameters, as they were given; empty if there are none."""
+        return self._opened.hparams
+
+    @property
+    def status(self) -> Status:
+        """How the latest attempt stands now; with several ranks, how the worst of them does.
+
+        It is "running", "finished", "failed" (an exception), "interrupted" (Ctrl-C, a cancellation
+        or a handled SIGTERM), "killed" (gone without a word) or "unknown" (not recorded).
+        """
+        return self._opened.status
+
+    @property
+    def error(self) -> str | None:
+        """The type, message and traceback of the exception that ended the latest attempt."""
+        return self._opened.error
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        """Each opening of the run by each rank, oldest first. Copies and appenders are left out."""
+        return self._opened.attempts
+
+    @property
+    def superseded(self) -> int:
+        """How many stored scalars restarts have set aside, in the whole run."""
+        return self._opened.superseded
+
+    def to_pandas(self, *, wide: bool = False) -> "pandas.DataFrame":
+        """Every scalar: one row a point or, if `wide`, one row a step and one column a key."""
+        return to_frame([self.scalars(*key) for key in self.keys()], wide=wide)
+
+    def plot(
+        self,
+        keys: str | Sequence[str] | None = None,
+        *,
+        split: str | None = None,
+        x: str | None = None,
+        smooth: float = 0.0,
+        log: bool = False,
+    ) -> "Figure":
+        """A matplotlib figure with a chart of each name that `keys` selects, up to 24.
+
+        `keys` are names, groups or globs, and `x` is as for `scalars`. `smooth` is the weight of a
+        moving average, from 0 to below 1, and `log` makes the value axis logarithmic.
+        """
+        from aiotb.render.figures import figure
+
+        charts = plotting.charts(
+            [plotting.Source("", self._opened)], listed(keys), split=split, x=x
+        )
+        return figure(charts, smooth=smooth, log=log)
 
 
 class Runs(Mapping[str, Run]):
@@ -64,6 +195,7 @@ class Runs(Mapping[str, Run]):
 
     def __init__(self, runs: Mapping[str, Run]) -> None:
         self._runs = dict(runs)
+        self._opened = {name: run._opened for name, run in self._runs.items()}
 
     def __getitem__(self, name: str) -> Run:
         return self._runs[name]
@@ -78,7 +210,7 @@ class Runs(Mapping[str, Run]):
         return f"<Runs {list(self)!r}>"
 
     def _repr_html_(self) -> str:
-        return runs_as_html(self)
+        return runs_as_html(self._opened)
 
     def summary(
         self,
@@ -100,7 +232,7 @@ class Runs(Mapping[str, Run]):
         """
         try:
             ranking = leaderboard(
-                self.items(),
+                self._opened.items(),
                 listed(keys),
                 last=last,
                 sort=sort,
@@ -131,22 +263,14 @@ class Runs(Mapping[str, Run]):
         """
         from aiotb.render.figures import figure
 
-        names = listed(group_by)
-        as_bands = bool(names or band)
-        if as_bands:
-            labels = {
-                run: settings(dict(zip(names, values, strict=True)))
-                for values, group in self.group_by(*names).items()
-                for run in group
-            }
-        else:
-            labels = plotting.labels(self.differing_hparams())
-        sources = [
-            plotting.Source(label, files_of(self[run]), self[run].scalars)
-            for run, label in labels.items()
-        ]
-        charts = plotting.charts(
-            sources, listed(keys), split=split, x=x, as_bands=as_bands, bins=bins
+        charts = plotting.charts_of_runs(
+            self._opened,
+            listed(keys),
+            split=split,
+            x=x,
+            group_by=listed(group_by),
+            band=band,
+            bins=bins,
         )
         return figure(charts, smooth=smooth, log=log)
 
@@ -244,7 +368,7 @@ class Runs(Mapping[str, Run]):
         return to_frame_of_runs(series, wide=wide)
 
     def _only_split(self, name: str) -> str | None:
-        found = {key for run in self.values() for key in keys_matching(files_of(run), [name])}
+        found = {key for run in self._opened.values() for key in run.keys("scalar", [name])}
         keys = [key for key in found if key.name == name]
         if not keys or (name, None) in keys:
             return None

@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import TypeAlias
 
-from aiotb.queries.patterns import natural
 from aiotb.reading.membership import Found, below, runs_in
+from aiotb.render.wording import natural
 from aiotb.storage import StorageOptions, is_url, options_of, store_at, text_of, urls
 from aiotb.storage.store import Store
 from aiotb.storage.subfolder import within

@@ -7,8 +7,7 @@ from aiotb.format.points import Key, Kind, Points
 from aiotb.reading.contents import Contents, Label
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.listing import Listing
-from aiotb.reading.run import Run, files_of
-from aiotb.reading.run_files import RunFiles
+from aiotb.reading.opened import OpenRun
 from aiotb.storage.store import Store
 
 
@@ -72,7 +71,7 @@ class GrowingRun:
 
     def files(self, sizes: dict[str, int]) -> list[GrowingFile]:
         """The event files of a listing that belong to the run, in reading order."""
-        paths = [file.path for file in RunFiles(self._store, sizes).listing.files]
+        paths = [file.path for file in OpenRun(self._store, sizes).listing.files]
         for path in set(paths) - self._files.keys():
             self._files[path] = GrowingFile(self._store, path)
         return [self._files[path] for path in paths]
@@ -81,12 +80,12 @@ class GrowingRun:
         for file in self._files.values():
             file.forget_points()
 
-    def snapshot(self, sizes: dict[str, int]) -> Run:
+    def snapshot(self, sizes: dict[str, int]) -> OpenRun:
         """The run's scalars, as `read` would give them. It is valid until the next snapshot."""
-        run, files = Run(self._store, sizes), self.files(sizes)
+        run, files = OpenRun(self._store, sizes), self.files(sizes)
         for file in files:
             file.gather(sizes[file.path])
-        files_of(run).listing = Listing(files)
+        run.listing = Listing(files)
         return run
 
 

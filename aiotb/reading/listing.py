@@ -2,12 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from posixpath import basename
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from itertools import accumulate
+from posixpath import basename, join
 
 from aiotb.format.points import Key
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.metric_files.choosing import is_named_directly
+from aiotb.reading.series import source_name
 from aiotb.storage import Store, naming
 from aiotb.storage.naming import Home
 
@@ -32,6 +35,30 @@ class Listing:
         homes = {*naming.homes(key), Home.of("split", key.split or "")}
         found = (file for home in homes for file in self.by_home.get(home, ()))
         return sorted(found, key=_reading_order)
+
+    def matching(self, patterns: Sequence[str] | None) -> list[EventFile]:
+        """The files that may hold a key that matches a pattern, or all if there are no patterns."""
+        if not patterns:
+            return self.files
+        # The file of "reward" is the first to declare "reward/max".
+        sought = [*patterns, *filter(None, map(source_name, patterns))]
+        return [file for file in self.files if _may_hold(file, sought)]
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A pattern stands for a name, for the group of names below it, or is a glob."""
+    return f"{name}/".startswith(f"{pattern}/") or fnmatchcase(name, pattern)
+
+
+def _may_hold(file: EventFile, patterns: Sequence[str]) -> bool:
+    """Only a file in its key's own directory can be ruled out without being opened."""
+    directory = file.directory.removeprefix(join(naming.rank_directory(file.hinted_rank), ""))
+    is_spelled_out = "%" not in directory and "~" not in directory
+    if not is_spelled_out or file.home != naming.Home.of("key", directory):
+        return True
+    # The directory is the name, perhaps followed by a split. Either may have several levels.
+    names = accumulate(directory.split("/"), lambda above, level: f"{above}/{level}")
+    return any(matches(name, pattern) for name in names for pattern in patterns)
 
 
 def home_of(file: EventFile) -> Home:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from aiotb.format.points import NO_EPOCH, Array, Definition, Key, Reduction
 from aiotb.format.totals import Totals
-from aiotb.queries.direction import direction, higher_is_better_for
+from aiotb.reading.direction import direction, higher_is_better_for
 from aiotb.render import html
 from aiotb.render.charts import Chart, Line, Quantity
 from aiotb.render.wording import label, number

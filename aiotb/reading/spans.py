@@ -12,7 +12,7 @@ from aiotb.format import events
 from aiotb.format.framing import Scanner
 from aiotb.format.points import Array, Key
 from aiotb.format.schema import Event, Message
-from aiotb.reading.run_files import RunFiles
+from aiotb.reading.opened import OpenRun
 
 _PATH = re.compile(r"\.spans/\w+\.r(\d{1,9})\.\w+\.journal", re.ASCII)
 _COLUMNS = {"lanes": "<i8", "steps": "<i8", "ends": "<f8", "seconds": "<f8"}
@@ -47,7 +47,7 @@ def lane_record(number: int, name: str) -> bytes:
     return events.note(0, lane={"number": number, "name": name})
 
 
-def timelines(files: RunFiles) -> Iterator[Timeline]:
+def timelines(files: OpenRun) -> Iterator[Timeline]:
     for path in sorted(files.sizes):
         match = _PATH.fullmatch(path)
         if match:

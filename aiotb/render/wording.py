@@ -74,3 +74,12 @@ def cause(error: str) -> str:
     after_the_frames = unframed.rpartition('\n  File "')[2].splitlines()[1:] or error.splitlines()
     lines = (line for line in after_the_frames if line and not line.startswith(" "))
     return shortened(next(lines, error.partition("\n")[0]), 200)
+
+
+def natural(name: str) -> list[tuple[int, str]]:
+    """A sort key under which seed2 comes before seed10, and 0.001 before 0.1."""
+    parts = re.split(r"([0-9]{1,99})", name)  # the digits are at the odd positions
+    return [
+        (int(part) if position % 2 and not part.startswith("0") else 0, part)
+        for position, part in enumerate(parts)
+    ]

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeAlias, get_args
 
 from aiotb.format.points import Kind
-from aiotb.reading.run import Run, files_of
+from aiotb.reading.opened import OpenRun
 from aiotb.rewriting import places
 from aiotb.rewriting.edits import Edits
 from aiotb.rewriting.plan import Plan
@@ -81,7 +81,7 @@ def carry_out(
         raise ValueError(f"layout must be 'key', 'split' or 'run', not {layout!r}")
     runs_by_copy, loose_files = places.opened(sources)
     runs = [run for own in runs_by_copy.values() for run in own]
-    files = [file for run in runs for file in files_of(run).listing.files]
+    files = [file for run in runs for file in run.listing.files]
     places.refuse_unfit(destination, sources, files)
     with progress(files, "Scanning") as each:
         for file in each:
@@ -108,8 +108,8 @@ def carry_out(
     )
 
 
-def _names_in(runs: list[Run]) -> set[str]:
-    return {key.name for run in runs for kind in get_args(Kind) for key in files_of(run).keys(kind)}
+def _names_in(runs: list[OpenRun]) -> set[str]:
+    return {key.name for run in runs for kind in get_args(Kind) for key in run.keys(kind)}
 
 
 def _unseen(items: Sequence[Any], doing: str) -> AbstractContextManager[Iterable[Any]]:

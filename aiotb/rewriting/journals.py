@@ -8,22 +8,22 @@ from aiotb.attempts import journals
 from aiotb.attempts import status as attempts
 from aiotb.attempts.journals import Journal
 from aiotb.format import events, hparams
-from aiotb.reading.run import Run, files_of
+from aiotb.reading.opened import OpenRun
 from aiotb.reading.spans import Spans, Timeline, lane_record, timelines
 from aiotb.rewriting.edits import Edits
 from aiotb.storage import Store
 
 
-def copy_journals(runs: list[Run], destination: Store, edits: Edits) -> None:
+def copy_journals(runs: list[OpenRun], destination: Store, edits: Edits) -> None:
     """Every journal gets a file of its own in the copy, a `SummaryWriter`'s too."""
-    rows = [row for run in runs for row in files_of(run).journals]
-    owners = {journal: run for run in runs for row in files_of(run).journals for journal in row}
+    rows = [row for run in runs for row in run.journals]
+    owners = {journal: run for run in runs for row in run.journals for journal in row}
     for number, journal in enumerate(journals.interleaved(rows), 1):
         name = journals.name_of(number, os.urandom(8).hex(), journal.rank, journal.world_size)
-        given = files_of(owners[journal]).hparams_of(journal)
+        given = owners[journal].hparams_of(journal)
         destination.put(journals.path_of(name), _notes_of(journal, given))
     for run in runs:
-        for timeline in timelines(files_of(run)):
+        for timeline in timelines(run):
             destination.put(timeline.path, b"".join(_edited(timeline, edits)))
 
 

@@ -10,13 +10,13 @@ from aiotb.messages import warn
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.listing import event_files, root_of
 from aiotb.reading.membership import runs_in
-from aiotb.reading.run import Run, files_of
+from aiotb.reading.opened import OpenRun
 from aiotb.storage import is_url
 from aiotb.storage.store import Store
 
 
 class Opened(NamedTuple):
-    runs_by_copy: dict[str, list[Run]]
+    runs_by_copy: dict[str, list[OpenRun]]
     """For the path of each copy within the destination, the runs that go into it."""
     loose_files: list[EventFile]
     """The event files that are part of no run, such as the HParams schema of a sweep."""
@@ -34,19 +34,19 @@ def opened(sources: list[Store]) -> Opened:
     found = runs_in(source, sizes)
     if not found.keys() - {""} or "" in map(root_of, files):
         return Opened({"": [_as_one_run(source, sizes)]}, [])
-    runs = {root: [Run(*run, raw=True)] for root, run in found.items()}
+    runs = {root: [OpenRun(*run, raw=True)] for root, run in found.items()}
     taken = {join(root, path) for root, run in found.items() for path in run.sizes}
     return Opened(runs, [file for file in files if file.path not in taken])
 
 
-def _as_one_run(source: Store, sizes: dict[str, int]) -> Run:
+def _as_one_run(source: Store, sizes: dict[str, int]) -> OpenRun:
     """Open a source as `read` would, and tell of the other runs that lie within it."""
     try:
-        run = Run(source, sizes, raw=True)
+        run = OpenRun(source, sizes, raw=True)
     except ValueError:
         message = f"{source.location} holds several runs, so it must be the only source"
         raise ValueError(message) from None
-    own_files = files_of(run).listing.files
+    own_files = run.listing.files
     if not own_files and not run.keys():
         raise FileNotFoundError(f"there is no run at {source.location}")
     own_paths = {file.path for file in own_files}

@@ -9,7 +9,7 @@ from aiotb.format.events import description_of
 from aiotb.format.points import Definition, Key, Kind, Role, reduced_names
 from aiotb.messages import warn
 from aiotb.reading.event_file import EventFile
-from aiotb.reading.run import Run, files_of
+from aiotb.reading.opened import OpenRun
 from aiotb.reading.series import Series, part_of
 from aiotb.reading.stored import Stored
 from aiotb.rewriting import leftovers
@@ -23,14 +23,14 @@ _CHART_LAYOUT = "custom_scalars__config__"  # it has a step, but belongs to none
 
 
 class _Origin(NamedTuple):
-    run: Run
+    run: OpenRun
     key: Key
 
 
 class Plan:
     def __init__(
         self,
-        runs: list[Run],
+        runs: list[OpenRun],
         destination: Store,
         layout: naming.Layout | None,
         edits: Edits,
@@ -39,7 +39,7 @@ class Plan:
         self.superseded = 0
         self._edits, self._merge = edits, merge
         self._runs = runs
-        self._files = [file for run in runs for file in files_of(run).listing.files]
+        self._files = [file for run in runs for file in run.listing.files]
         headers = [file.contents.header for file in self._files]
         world_size = max((header.world_size for header in headers if header), default=0)
         self.copy = Copy(destination, layout or _layout_of(self._files), world_size)
@@ -64,7 +64,7 @@ class Plan:
             (run, kind, key)
             for run in self._runs
             for kind in get_args(Kind)
-            for key in files_of(run).keys(kind)
+            for key in run.keys_in(run.listing.files, kind)
         ]
         definitions = {run: run.definitions for run in self._runs}
         for own in definitions.values():
@@ -100,7 +100,7 @@ class Plan:
         by_rank: dict[int, list[Piece]] = defaultdict(list)
         from_text: dict[int, list[Series]] = defaultdict(list)
         for run, old in origins:
-            if (found := files_of(run).find(old, kind, None)) is not None:
+            if (found := run.find(old, kind)) is not None:
                 for piece in self._pieces(found):
                     by_rank[piece.file.rank].append(piece)
             else:
@@ -112,9 +112,9 @@ class Plan:
             else:
                 self.copy.add_values(key, rank, merged_values(by_rank[rank]))
 
-    def _text_series(self, run: Run, key: Key) -> Iterator[Series]:
+    def _text_series(self, run: OpenRun, key: Key) -> Iterator[Series]:
         for rank in run.scalars(*key).ranks:
-            if series := files_of(run).series_in_text(key, rank, raw=False):
+            if series := run.of_rank(rank).series_in_text(key, raw=False):
                 kept = self._edits.keeps(series.steps)
                 yield part_of(series, kept)
 
@@ -153,7 +153,7 @@ class Plan:
         if hparams := next(filter(None, (run.hparams for run in self._runs)), None):
             self.copy.add_hparams(hparams)
         for run in reversed(self._runs):
-            for path, data in leftovers.projector_files(files_of(run).store):
+            for path, data in leftovers.projector_files(run.store):
                 self.copy.store.put(path, data)
 
 

@@ -24,7 +24,7 @@ from aiotb.pipeline.caller.waiting import Operation, block
 from aiotb.training.gather import Gather, make_offer, wait_for_parts
 
 if TYPE_CHECKING:
-    from aiotb.reading.run import Run
+    from aiotb.queries.runs import Run
 
 T = TypeVar("T")
 

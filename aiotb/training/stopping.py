@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from aiotb.format.points import Definition, Key
 from aiotb.loggers.calls import definition_of
-from aiotb.queries.direction import higher_is_better_for
+from aiotb.reading.direction import higher_is_better_for
 from aiotb.reading.series import Point
 from aiotb.settings import inputs
 from aiotb.training.console import log
 from aiotb.training.position import Position
 
 if TYPE_CHECKING:
-    from aiotb.reading.run import Run
+    from aiotb.queries.runs import Run
 
 
 class EarlyStopping:

@@ -12,7 +12,7 @@ from aiotb.format.points import Key
 from aiotb.reading.series import Series
 
 if TYPE_CHECKING:
-    from aiotb.reading.run import Run
+    from aiotb.queries.runs import Run
 
 _HEADINGS = ("Split", "Metric", "Min.", "Epoch", "Max.", "Epoch")
 

@@ -9,7 +9,7 @@ import pytest
 
 import aiotb
 from aiotb.queries.bands import band
-from aiotb.queries.direction import guessed
+from aiotb.reading.direction import guessed
 from aiotb.render.smoothing import smoothed
 from aiotb.render.thinning import thinned
 from aiotb.storage.local import LocalStore

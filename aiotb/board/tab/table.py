@@ -10,9 +10,10 @@ from aiotb.board.tab.asking import key_from, those_left
 from aiotb.board.web import BadQueryError, Query, for_json
 from aiotb.format.points import Key, Kind
 from aiotb.queries import grouping
-from aiotb.queries.direction import direction
 from aiotb.queries.leaderboard import Reading, Row, group_row, reading
-from aiotb.queries.patterns import interest, natural
+from aiotb.queries.patterns import interest
+from aiotb.reading.direction import direction
+from aiotb.render.wording import natural
 
 _SURVEY_SECONDS = 0.5
 _MOST_METRICS, _DEFAULT_METRICS = 50, 3

@@ -8,14 +8,17 @@ from typing import Any, BinaryIO
 from aiotb.cli.exporting.cells import csv_line, load_pyarrow, utf8
 from aiotb.cli.terminal import printable_lines
 from aiotb.format.media.tables import Cell, Row, columns_of
-from aiotb.queries.patterns import keys_matching
-from aiotb.reading.run import Run, files_of
+from aiotb.reading.opened import OpenRun
 
 _LABELS = "run", "name", "split", "step"
 
 
 def write(
-    file: BinaryIO, runs: Mapping[str, Run], patterns: list[str] | None, kind: str, to_screen: bool
+    file: BinaryIO,
+    runs: Mapping[str, OpenRun],
+    patterns: list[str] | None,
+    kind: str,
+    to_screen: bool,
 ) -> None:
     """One row for each row of each table, led by its run, key and step."""
     rows = [row for name, run in runs.items() for row in _rows_of(name, run, patterns)]
@@ -28,10 +31,10 @@ def write(
         _parquet(file, columns, rows)
 
 
-def _rows_of(name: str, run: Run, patterns: list[str] | None) -> list[Row]:
+def _rows_of(name: str, run: OpenRun, patterns: list[str] | None) -> list[Row]:
     rows: list[Row] = []
-    for key in keys_matching(files_of(run), patterns, "table"):
-        for record in run.tables(*key):
+    for key in run.keys("table", patterns):
+        for record in run.records(key, "table"):
             labels: Row = dict(zip(_LABELS, (name, *key, record.step), strict=True))
             for row in record.value:
                 rows.append({**labels, **{_apart(title): cell for title, cell in row.items()}})

@@ -11,24 +11,24 @@ from typing import Any, BinaryIO
 
 from aiotb.format.media import decode_text
 from aiotb.format.points import STALLS
-from aiotb.queries.patterns import matches
-from aiotb.reading.run import Run, files_of
+from aiotb.reading.listing import matches
+from aiotb.reading.opened import OpenRun
 from aiotb.reading.spans import Timeline, timelines
 
 _TraceEvent = dict[str, Any]
 
 
-def write(file: BinaryIO, runs: Mapping[str, Run], patterns: list[str] | None) -> None:
+def write(file: BinaryIO, runs: Mapping[str, OpenRun], patterns: list[str] | None) -> None:
     file.write(b'{"displayTimeUnit": "ms", "traceEvents": [')
     for position, event in enumerate(_events(runs, patterns)):
         file.write((b",\n" if position else b"\n") + json.dumps(event).encode())
     file.write(b"\n]}\n")
 
 
-def _events(runs: Mapping[str, Run], patterns: list[str] | None) -> Iterator[_TraceEvent]:
+def _events(runs: Mapping[str, OpenRun], patterns: list[str] | None) -> Iterator[_TraceEvent]:
     numbers = count(1)  # Perfetto wants processes and threads to have small, distinct numbers
     for name, run in runs.items():
-        all_timelines, stalls = list(timelines(files_of(run))), _stalls_by_rank(run)
+        all_timelines, stalls = list(timelines(run)), _stalls_by_rank(run)
         ranks = sorted({*stalls, *(timeline.rank for timeline in all_timelines)})
         for rank in ranks:
             process = next(numbers)
@@ -65,8 +65,8 @@ def _spans(
             }
 
 
-def _stalls_by_rank(run: Run) -> dict[int, list[tuple[float, str]]]:
-    found = files_of(run).find(STALLS, "text", None)
+def _stalls_by_rank(run: OpenRun) -> dict[int, list[tuple[float, str]]]:
+    found = run.find(STALLS, "text")
     stalls: dict[int, list[tuple[float, str]]] = {}
     if found is None:
         return stalls

@@ -20,7 +20,7 @@ from aiotb.loggers.blocking import SyncLogger
 from aiotb.loggers.calls import put_entry, session_of
 from aiotb.messages import log
 from aiotb.pipeline.caller.packing import instruction
-from aiotb.reading.run import Run, files_of
+from aiotb.reading.opened import OpenRun, open_run
 from aiotb.settings import inputs
 
 _SUMMARY_PREFIX = "summary/"
@@ -77,8 +77,10 @@ class History:
         # A computed summary is a dict. Any other value was set by the program, and stored then.
         self.store_summary({name: each for name, each in asked_for.items() if type(each) is dict})
 
-    def continue_from(self, stored: Run) -> None:
+    def continue_stored_run(self) -> None:
         """Take up the steps and the summary where the stored run left them."""
+        self._logger.flush()
+        stored = open_run(session_of(self._logger).store, missing_ok=True)
         given = {}  # what the program put in the summary wins over a key's last value
         for name, split in stored.keys():
             series = stored.scalars(name, split)
@@ -182,14 +184,14 @@ class History:
         return vars(self) | {"_row": {}}  # drafts do not pickle, and the row stays with its process
 
 
-def _step_after_records(stored: Run) -> int:
+def _step_after_records(stored: OpenRun) -> int:
     """The step after the last one that has any record but a number. No record is decoded."""
-    files, step = files_of(stored), 0
+    step = 0
     for kind in get_args(Kind):
         if kind == "scalar":
             continue
-        for key in files.keys(kind):
-            found = None if key.name.startswith(_SUMMARY_PREFIX) else files.find(key, kind, None)
+        for key in stored.keys(kind):
+            found = None if key.name.startswith(_SUMMARY_PREFIX) else stored.find(key, kind)
             for _, points in found.parts if found else ():
                 step = max(step, int(points.steps.max()) + 1)
     return step

@@ -24,7 +24,7 @@ from aiotb.integrations.wandb.summaries import Summary
 from aiotb.integrations.wandb.values import row_of
 from aiotb.loggers.blocking import SyncLogger, blocking_view
 from aiotb.pipeline.launch import open_session
-from aiotb.reading.run import read
+from aiotb.reading.opened import open_run
 from aiotb.settings import inputs
 from aiotb.settings.options import Options
 
@@ -192,7 +192,7 @@ class Run:
         self._lock = threading.RLock()
         self._pid: int | None = os.getpid()
         if has_history:
-            self._history.continue_from(self._logger.read())
+            self._history.continue_stored_run()
         # The logger closes itself at exit, with the right status, but knows of no open row.
         # multiprocessing's children skip `atexit`, and run their finalizers instead.
         atexit.register(self._write_the_rest)
@@ -213,7 +213,7 @@ class Run:
 
 def _stored_config(place: Place) -> dict[str, Any]:
     try:
-        return read(place.folder).hparams
+        return open_run(place.folder).hparams
     except FileNotFoundError:  # it ended before it wrote anything
         return {}
 

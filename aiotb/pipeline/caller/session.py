@@ -40,7 +40,7 @@ from aiotb.writing.batch import EpochMark
 from aiotb.writing.setup import Setup
 
 if TYPE_CHECKING:
-    from aiotb.reading.run import Run
+    from aiotb.queries.runs import Run
 
 
 class Session:
@@ -222,12 +222,11 @@ class Session:
         return position
 
     def read(self, raw: bool) -> "Run":
-        from aiotb.reading.run import Run
+        from aiotb.queries.runs import Run
+        from aiotb.reading.opened import open_run
 
-        try:
-            return Run(self.store, self.store.walk(), raw)
-        except FileNotFoundError:  # a silent rank, or a bucket, before anything is written
-            return Run(self.store, {}, raw)
+        # A silent rank, or a bucket, has no folder before anything is written.
+        return Run(open_run(self.store, raw=raw, missing_ok=True))
 
     def close(self, leaving_with: BaseException | None = None) -> None:
         self.writer.begin_close(leaving_with=leaving_with).block()

@@ -31,7 +31,7 @@ from aiotb.reading.growing import GrowingFile, GrowingRun
 from aiotb.reading.listing import Listing
 from aiotb.reading.metric_files.growing import GrowingMetrics
 from aiotb.reading.metric_files.metric_file import MetricFile
-from aiotb.reading.run_files import RunFiles
+from aiotb.reading.opened import OpenRun
 from aiotb.reading.updates.consumer import Consumer, Update
 from aiotb.storage.store import Store
 
@@ -73,7 +73,7 @@ class Poller:
         except FileNotFoundError:
             return
         files = self._run.files(sizes)
-        metric_file = None if files else RunFiles(self._store, sizes).metric_file
+        metric_file = None if files else OpenRun(self._store, sizes).metric_file
         if metric_file is not None:
             yield self._from_metric_file(metric_file, sizes[metric_file.path])
         for file in files:

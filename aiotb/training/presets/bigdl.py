@@ -15,7 +15,7 @@ from aiotb.training.triggers import Alarm, Trigger
 from aiotb.training.windows import count_of, merged, numbers_of, ratio, window_of
 
 if TYPE_CHECKING:
-    from aiotb.reading.run import Run
+    from aiotb.queries.runs import Run
 
 __all__ = ["TrainSummary", "ValidationSummary"]
 

@@ -12,16 +12,16 @@ from aiotb.format.escapes import printable
 from aiotb.format.points import Key
 from aiotb.loggers.calls import Done, definition_of, put_entry, session_of
 from aiotb.reading.series import Series
-from aiotb.reading.text_logs import TextLog, spelled
+from aiotb.reading.text_logs import TextLog, TextLogs, spelled
 from aiotb.settings import inputs
 from aiotb.settings.inputs import naming_the_key
-from aiotb.storage import Location
+from aiotb.storage import Location, Store, store_at
 from aiotb.training.console import log
 from aiotb.training.presets.preset import Opener, Preset
 from aiotb.training.summary import Summary, summarize
 
 if TYPE_CHECKING:
-    from aiotb.reading.run import Run
+    from aiotb.queries.runs import Run
 
 __all__ = ["MetricLogger", "learner_summary"]
 
@@ -144,11 +144,13 @@ class MetricLogger(Preset[Done]):
         """The highest epoch that has a file, tagged ones included; 0 if there is none."""
         if self._evaluation:
             log.warning("A logger in evaluation mode has no epochs.")
-        return self._outbox.ask(lambda run: 0 if self._evaluation else _highest_epoch(run))
+        store = session_of(self.logger).store
+        return self._outbox.ask(lambda _: 0 if self._evaluation else _highest_epoch(store))
 
     def split_exists(self, split: str) -> Any:
         """Whether anything is stored below `<path>/<split>`."""
-        return self._outbox.ask(lambda run: split in _splits_of(run))
+        store = session_of(self.logger).store
+        return self._outbox.ask(lambda _: split in _splits_of(store))
 
     def _place(self, split: str, tag: str | None) -> str | None:
         """The split under which aiotb stores Burn's split and tag, such as "test/my-set"."""
@@ -200,17 +202,17 @@ def learner_summary(
     path: Location, names: Iterable[str] | None = None, model: str | None = None
 ) -> Summary:
     """The epoch means of these metrics in "train" and "valid". Print it for the table."""
-    from aiotb.reading.run import read  # it brings protobuf with it
+    from aiotb.queries.runs import read  # it brings protobuf with it
 
-    run = read(path)
-    if not _splits_of(run) & {"train", "valid"}:
+    run, store = read(path), store_at(path)
+    if not _splits_of(store) & {"train", "valid"}:
         raise FileNotFoundError(f"{run.path} has neither a train nor a valid directory")
     if not isinstance(names, str | None):  # a metric of texts has no mean, which is no damage
         numeric = {spelled(key).name for key in run.keys()}
         names = [name for name in names if spelled(Key(name)).name in numeric]
     means = summarize(run, names).means
     fitted = {key: series for key, series in means.items() if key.split in ("train", "valid")}
-    return Summary(fitted, _highest_epoch(run), model)
+    return Summary(fitted, _highest_epoch(store), model)
 
 
 def _best_epoch(series: Series, last: int) -> int | None:
@@ -221,15 +223,16 @@ def _best_epoch(series: Series, last: int) -> int | None:
     return None if best is None else best.epoch
 
 
-def _highest_epoch(run: "Run") -> int:
-    return max([0, *(file.epoch for file in _text_logs(run))])
+def _highest_epoch(store: Store) -> int:
+    return max([0, *(file.epoch for file in _text_logs(store))])
 
 
-def _splits_of(run: "Run") -> set[str]:
-    return {(file.key.split or "").partition("/")[0] for file in _text_logs(run)}
+def _splits_of(store: Store) -> set[str]:
+    return {(file.key.split or "").partition("/")[0] for file in _text_logs(store)}
 
 
-def _text_logs(run: "Run") -> Iterable[TextLog]:
-    from aiotb.reading.run import files_of  # it brings protobuf with it
-
-    return files_of(run).text_logs.files
+def _text_logs(store: Store) -> Iterable[TextLog]:
+    try:
+        return TextLogs(store, store.walk()).files
+    except FileNotFoundError:  # nothing has been written yet
+        return []

@@ -1,0 +1,317 @@
+"""An opened run: its files as of one listing, and what they hold.
+
+Every part of aiotb that reads a run opens it here. The public `Run` is a thin face over `OpenRun`.
+"""
+
+import contextlib
+import copy
+import difflib
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from aiotb.attempts.journals import Journal, journals_by_folder
+from aiotb.attempts.status import Attempt, Status, attempts_of, outcome_of_run
+from aiotb.errors import DamageWarning
+from aiotb.format import hparams, media
+from aiotb.format.points import Definition, Key, Kind
+from aiotb.format.schema import Message
+from aiotb.messages import warn
+from aiotb.reading import stored
+from aiotb.reading.event_file import EventFile
+from aiotb.reading.finding import Place, find_runs
+from aiotb.reading.listing import Listing, event_files, matches, root_of, several_runs
+from aiotb.reading.metric_files.metric_file import metric_file_of
+from aiotb.reading.reducing import reduced_series
+from aiotb.reading.series import OWN_AXES, Series, along
+from aiotb.reading.text_logs import TextLogs, spelled
+from aiotb.storage import Location, StorageOptions, Store, is_upath, store_at
+
+T = TypeVar("T")
+
+_DECODERS: dict[Kind, Callable[[Message], Any]] = {
+    "histogram": media.decode_histogram,
+    "text": media.decode_text,
+    "table": media.decode_table,
+    "image": media.decode_images,
+}
+_MOST_REPORTS = 10  # for one file in one call
+
+
+class RestartWarning(UserWarning):
+    """Another producer's file goes back over a key's steps, and was taken for a restart."""
+
+
+class Record(NamedTuple, Generic[T]):
+    """A histogram, a text or some images, and when they were logged."""
+
+    step: int
+    wall_time: float
+    value: T
+
+
+def open_run(
+    place: Location | Store,
+    *,
+    raw: bool = False,
+    missing_ok: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> "OpenRun":
+    """List one run now. With `missing_ok`, a place where nothing is stored is an empty run."""
+    store = store_at(place, storage_options)
+    try:
+        return OpenRun(store, store.walk(), raw)
+    except FileNotFoundError:
+        if not missing_ok:
+            raise
+        return OpenRun(store, {}, raw)
+
+
+def open_runs(
+    where: Place | Iterable[Place],
+    *,
+    raw: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> dict[str, "OpenRun"]:
+    """The runs at or below one place or several, by name."""
+    is_one = isinstance(where, str | os.PathLike) or is_upath(where)
+    places: Any = [where] if is_one else where
+    found = find_runs(places, storage_options=storage_options)
+    return {name: OpenRun(*each, raw) for name, each in found.items()}
+
+
+class OpenRun:
+    """A run's event files, text logs and journals or, if it has no such logs, its metric file.
+
+    Each call warns of the damage that it meets. If the run is `raw`, its series and records hold
+    every stored point in file order: superseded ones too, with nothing reduced or merged.
+    """
+
+    def __init__(self, store: Store, sizes: dict[str, int], raw: bool = False) -> None:
+        self.store, self.sizes, self.raw = store, sizes, raw
+        self.path = store.location
+        self.rank: int | None = None  # set in the views that `of_rank` makes
+        files = event_files(store, sizes)
+        self.listing = Listing(_of_one_run(files, store))
+        others = sorted(sizes.keys() - {file.path for file in files})
+        self.text_logs = TextLogs(store, others, beside_events=bool(files))
+        has_journals = any(path.endswith(".journal") for path in others)
+        has_other_logs = files or has_journals or self.text_logs.has_epochs()
+        self.metric_file = None if has_other_logs else metric_file_of(store, sizes)
+
+    def of_rank(self, rank: int | None) -> "OpenRun":
+        """A view whose keys, series and records are one rank's or, for None, those of all ranks."""
+        if rank == self.rank:
+            return self
+        view = copy.copy(self)
+        view.rank = rank
+        return view
+
+    @cached_property
+    def journals(self) -> list[list[Journal]]:
+        return journals_by_folder(self.store, self.sizes)
+
+    @property
+    def status(self) -> Status:
+        return outcome_of_run(self.journals).status
+
+    @property
+    def error(self) -> str | None:
+        return outcome_of_run(self.journals).error
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        return attempts_of(self.journals, self.hparams_of)
+
+    @property
+    def hparams(self) -> dict[str, Any]:
+        """The latest attempt's hparams, or an empty dict."""
+        if self.metric_file:
+            return self.metric_file.hparams
+        files = list(filter(_may_hold_hparams, self.listing.files))
+        report_damage(files)
+        for file in reversed(files):
+            if file.contents.hparams:
+                return file.contents.hparams
+        # An independent job under `srun` is taken for one rank of many, so its run has no rank 0.
+        of_others = [each.hparams for each in self.attempts if each.rank and each.hparams]
+        return of_others[-1] if of_others else {}
+
+    def hparams_of(self, journal: Journal) -> dict[str, Any]:
+        """The hparams of one attempt, or an empty dict."""
+        note = journal.last_note("hparams")
+        if note:
+            return hparams.from_note(note)
+        return self._verbatim_hparams.get(journal.attempt, {})
+
+    @cached_property
+    def _verbatim_hparams(self) -> dict[str, dict[str, Any]]:
+        """The hparams of each `SummaryWriter`, by attempt. They are in its event files alone."""
+        by_attempt = {}
+        for file in self.listing.files:
+            with contextlib.suppress(FileNotFoundError):  # deleted since it was listed
+                if file.home is None and file.contents.hparams:
+                    by_attempt[file.account.attempt] = file.contents.hparams
+        return by_attempt
+
+    @property
+    def definitions(self) -> dict[str, Definition]:
+        """What `define` last said about each name."""
+        files = self.listing.files
+        report_damage(files)
+        return {name: found for file in files for name, found in file.contents.definitions.items()}
+
+    @property
+    def superseded(self) -> int:
+        """How many stored scalars restarts have set aside, in the whole run."""
+        loaded = (stored.load(key, "scalar", self.listing.candidates) for key in self.keys())
+        return sum(found.surviving().superseded for found in loaded if found.key == found.source)
+
+    def keys(self, kind: Kind = "scalar", patterns: Sequence[str] | None = None) -> list[Key]:
+        """The keys of one kind, sorted. With patterns, only the keys that match one are given.
+
+        A pattern is a name, a group or a glob. Files that can hold no match are not opened.
+        """
+        files = self.listing.matching(patterns)
+        report_damage(files)
+        keys = self.keys_in(files, kind)
+        if not patterns:
+            return keys
+        return [key for key in keys if any(matches(key.name, pattern) for pattern in patterns)]
+
+    def keys_in(self, files: Sequence[EventFile], kind: Kind) -> list[Key]:
+        """The keys of these event files, and those that are in no event file."""
+        files = [file for file in files if self.rank is None or file.rank == self.rank]
+        keys = {key for file in files for key, held in file.labels if held == kind}
+        in_text = self.text_logs.keys() if kind == "scalar" else []
+        if in_text:  # a key that is logged both ways is listed once, as its events spell it
+            keys |= set(in_text) - set(map(spelled, keys))
+        if kind == "scalar" and self.metric_file:
+            keys.update(self.metric_file.keys())
+        return sorted(keys, key=lambda key: (key.name, key.split or ""))
+
+    def scalars(self, name: str, split: str | None = None, *, x: str | None = None) -> Series:
+        """A key's curve, with ranks merged per step. `KeyError` suggests other keys.
+
+        `x` is "step", "time" or the name of another key. The default is the axis that the key was
+        defined with, or else the step.
+        """
+        series = self._series(Key(name, split))
+        x_name = x or (series.definition and series.definition.x) or "step"
+        if x_name in OWN_AXES:
+            return along(series, x_name)
+        whole = self.of_rank(None)  # the axis may be logged by another rank
+        axis = _axis_key(x_name, split, whole.keys("scalar", [x_name]))
+        if axis is None and x is not None:
+            raise whole._unknown(Key(x_name, split), "scalar")
+        return along(series, x_name, axis and whole._series(axis))
+
+    def records(self, key: Key, kind: Kind) -> list[Record[Any]]:
+        """A key's histograms, texts, tables or images, decoded, by step."""
+        found, decode = self.find(key, kind), _DECODERS[kind]
+        if found is None:
+            raise self._unknown(key, kind)
+        return [Record(step, at, decode(value)) for step, at, value in found.values(raw=self.raw)]
+
+    def series_in_text(self, key: Key, *, raw: bool) -> Series | None:
+        """A curve that no event file holds, from a metric file or from Burn's logs."""
+        series = self.metric_file.series(key, self.rank, raw=raw) if self.metric_file else None
+        return self.text_logs.series(key, self.rank, raw=raw) if series is None else series
+
+    def find(self, key: Key, kind: Kind) -> stored.Stored | None:
+        """The key's surviving points or, if the run is raw, all. None if it was never logged."""
+        rank = self.rank
+        found = stored.load(key, kind, lambda key: _of_rank(self.listing.candidates(key), rank))
+        if not found.parts and not _any_holds(found.files, key, kind):
+            # A renamed file no longer says what it holds, so the whole run is the last resort.
+            found = stored.load(key, kind, lambda _: _of_rank(self.listing.files, rank))
+        report_damage(found.files)
+        if rank is not None:
+            found = found._replace(parts=[part for part in found.parts if part.file.rank == rank])
+        ranks_files = (file for file in found.files if rank in (None, file.rank))
+        if not found.parts and not _any_holds(ranks_files, key, kind):
+            return None
+        if not self.raw:
+            found = found.surviving()
+            for message in found.inferred:
+                warn(message, RestartWarning)
+        return found
+
+    def _series(self, key: Key) -> Series:
+        large = self._reduced_block_by_block(key)
+        if large is not None:
+            return large
+        found = self.find(key, "scalar")
+        if found is not None:
+            return found.series(raw=self.raw)
+        series = self.series_in_text(key, raw=self.raw)
+        if series is not None:
+            return replace(series, definition=self.definitions.get(key.name))
+        raise self._unknown(key, "scalar")
+
+    def _reduced_block_by_block(self, key: Key) -> Series | None:
+        """The curve of a reduced key whose contributions are too many to hold, or else None."""
+        if self.raw:
+            return None
+        rank = self.rank
+        series = reduced_series(key, lambda key: _of_rank(self.listing.candidates(key), rank), rank)
+        if series is not None:
+            report_damage(_of_rank(self.listing.candidates(key), rank))
+        return series
+
+    def _unknown(self, key: Key, kind: Kind) -> KeyError:
+        keys, rank = self.of_rank(None).keys_in(self.listing.files, kind), self.rank
+        names = difflib.get_close_matches(str(key.name), {known.name for known in keys}, cutoff=0.5)
+        near = [known for name in names for known in keys if known.name == name and known != key]
+        message = f"no {kind} {key}{'' if rank is None else f' on rank {rank}'} in {self.path}"
+        if near:
+            return KeyError(f"{message}; did you mean {' or '.join(map(str, near[:6]))}?")
+        return KeyError(f"{message}; keys() lists the {len(keys)} that it has")
+
+
+def _may_hold_hparams(file: EventFile) -> bool:
+    """A logger keeps the run's hparams in rank 0's file at the top. Others keep theirs anywhere."""
+    if file.home is None:
+        return True
+    return file.hinted_rank == 0 and root_of(file) == file.directory
+
+
+def _axis_key(name: str, split: str | None, keys: Sequence[Key]) -> Key | None:
+    """The key that serves as the axis: of the curve's split, else of none, else of another."""
+    named = [key for key in keys if key.name == name]
+    return min(named, key=lambda key: (key.split != split, key.split is not None), default=None)
+
+
+def _any_holds(files: Iterable[EventFile], key: Key, kind: Kind) -> bool:
+    return any((key, kind) in file.labels for file in files)
+
+
+def _of_one_run(files: list[EventFile], store: Store) -> list[EventFile]:
+    """The files less those of nested runs. `ValueError` if the store is a folder of runs."""
+    roots = [root_of(file) for file in files]
+    runs = sorted({root for root in roots if root is not None})
+    if "" in runs:  # other runs may be nested in this one
+        return [file for file, root in zip(files, roots, strict=True) if not root]
+    if runs:  # other producers' files beside it are runs too
+        outside = (file for file in files if not f"{file.directory}/".startswith(f"{runs[0]}/"))
+        runs = sorted({*runs, *(file.directory or "." for file in outside if file.home is None)})
+    if len(runs) > 1:
+        raise several_runs(store, runs)
+    return files
+
+
+def _of_rank(files: Sequence[EventFile], rank: int | None) -> Sequence[EventFile]:
+    """The files of a rank, and those of rank 0, whose notes supersede the ranks that are gone."""
+    return files if rank is None else [file for file in files if file.hinted_rank in (0, rank)]
+
+
+def report_damage(files: Iterable[EventFile]) -> None:
+    for file in files:
+        reports = file.damage_reports()
+        if len(reports) > _MOST_REPORTS:
+            del reports[_MOST_REPORTS:]
+            reports[-1] += ", and in more places that `aiotb check` lists"
+        for report in reports:
+            warn(report, DamageWarning)
