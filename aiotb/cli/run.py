@@ -2,7 +2,7 @@
 
 The command replaces itself with the program, which therefore has its process id, its streams and
 its signals, and whose exit status is the one that the shell sees. All that stays behind is in the
-environment, which children inherit: a folder on PYTHONPATH whose `sitecustomize` patches a Python.
+environment, which children inherit: `integrations/patching/hooks.py` says how.
 """
 
 import os
@@ -10,17 +10,16 @@ import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from aiotb.cli import terminal
+from aiotb.integrations.patching import hooks
 
 # All that follows the program's name is the program's, even `--help`.
 RUN_SETTINGS = {"allow_interspersed_args": False}
 
-_STARTUP = Path(__file__).absolute().parents[1] / "integrations" / "patching" / "startup"
 _CANNOT_START, _NOT_FOUND = 126, 127  # as a shell reports them
 
 
@@ -43,25 +42,12 @@ def run(
         command = [sys.executable, *program]
     else:
         command = program
+    patch = hooks.variables(["wandb"] if wandb else [], os.getenv("PYTHONPATH"))
     try:
-        return _become(command, _environment(wandb))
+        return _become(command, os.environ | patch)
     except OSError as error:
         terminal.say(f"error: cannot run {command[0]}: {error.strerror}")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_START
-
-
-def _environment(wandb: bool) -> dict[str, str]:
-    environment = dict(os.environ)
-    inherited = environment.get("PYTHONPATH")
-    folders = [str(_STARTUP), inherited] if inherited else [str(_STARTUP)]
-    environment["PYTHONPATH"] = os.pathsep.join(folders)
-    if wandb:
-        environment["AIOTB_RUN_WANDB"] = "1"
-        # A child that loses PYTHONPATH gets the real wandb, which must still send nothing.
-        environment["WANDB_ERROR_REPORTING"] = "false"
-        if environment.get("WANDB_MODE") != "disabled":
-            environment["WANDB_MODE"] = "offline"
-    return environment
 
 
 def _become(command: list[str], environment: dict[str, str]) -> int:

@@ -9,12 +9,11 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from aiotb.integrations.wandb import disguise, service
 from aiotb.integrations.wandb import errors as errors
-from aiotb.integrations.wandb import plot as plot
-from aiotb.integrations.wandb import service
-from aiotb.integrations.wandb import util as util
 from aiotb.integrations.wandb.configs import Config as Config
 from aiotb.integrations.wandb.configs import plain_config
+from aiotb.integrations.wandb.errors import CommError as CommError
 from aiotb.integrations.wandb.errors import Error, UsageError
 from aiotb.integrations.wandb.folders import place_run
 from aiotb.integrations.wandb.media import Audio, Histogram, Html, Image, Video
@@ -45,7 +44,12 @@ __all__ = [
     "run",
     "summary",
 ]
-__version__ = "0.32.0"  # the wandb that this was compared with; programs check it for features
+__version__ = disguise.VERSION
+
+_PARTS = {
+    *("apis", "data_types", "env", "integration", "plot", "sdk", "util", "wandb_run"),
+    *("catboost", "gym", "keras", "lightgbm", "sklearn", "tensorboard", "tensorflow", "xgboost"),
+}
 
 
 class _BeforeInit:
@@ -187,6 +191,8 @@ def _attach(attach_id: Run) -> Run:
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PARTS:
+        return disguise.part(f"wandb.{name}")
     return service.module_attribute(name)
 
 

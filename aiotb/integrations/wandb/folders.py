@@ -6,6 +6,7 @@ A run's folder is named for people. What wandb would know of the run, its id abo
 
 import itertools
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -15,7 +16,6 @@ from typing import NamedTuple
 
 from aiotb.integrations.wandb.errors import UsageError
 from aiotb.integrations.wandb.settings import Settings
-from aiotb.integrations.wandb.util import generate_id
 from aiotb.storage import is_url, naming, store_at
 
 _LABEL_FILE = "wandb.json"
@@ -43,6 +43,11 @@ class Place(NamedTuple):
     label: Label
     is_resumed: bool = False
     rewind_to: int | None = None
+
+
+def generate_id(length: int = 8) -> str:
+    """A new id for a run. It does not depend on the program's random seed."""
+    return os.urandom(length).hex()[:length]
 
 
 def place_run(settings: Settings) -> Place:

@@ -17,7 +17,11 @@ _GRID_COLUMNS = 8
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 
 
-class Image:
+class WBValue:
+    """The base of these classes, and of `Table`. Ray checks for it."""
+
+
+class Image(WBValue):
     """A picture: a file, a Pillow image, a matplotlib figure, an HWC array or a CHW torch tensor.
 
     Values run from 0 to 255, except floats that all lie between 0 and 1, or between -1 and 1.
@@ -44,7 +48,7 @@ class Image:
             warn_once("aiotb stores a wandb.Image without its boxes and masks.")
 
 
-class Histogram:
+class Histogram(WBValue):
     """A distribution, from values or from what `numpy.histogram` returned."""
 
     def __init__(self, sequence: Any = None, np_histogram: Any = None, num_bins: int = 64) -> None:
@@ -60,7 +64,7 @@ class Histogram:
             )
 
 
-class Video:
+class Video(WBValue):
     """A clip: a file, or frames from 0 to 255 with the axes TCHW or, for several clips, NTCHW."""
 
     def __init__(
@@ -82,7 +86,7 @@ class Video:
             self.data, self.format = frames, "gif"
 
 
-class Audio:
+class Audio(WBValue):
     """A sound: a file, or samples from -1 to 1 with their `sample_rate`."""
 
     def __init__(
@@ -98,7 +102,7 @@ class Audio:
             self.data, self.format = take(data_or_path, "audio"), "wav"
 
 
-class Html:
+class Html(WBValue):
     """HTML, as a string, an open file or the path of an .html file. It is stored as a text."""
 
     def __init__(self, data: Any, inject: bool = True, data_is_not_path: bool = False) -> None:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
+from aiotb.integrations.wandb.errors import Error
 from aiotb.messages import log
 
 # Functions that both a run and the module have.
@@ -18,8 +19,8 @@ RUN_CALLS = frozenset(
 _MODULE_NAMES = RUN_CALLS | {
     *("Api", "api", "AlertLevel", "ArtifactTTL"),
     *("sweep", "agent", "controller"),
-    *("Graph", "Molecule", "Object3D", "Plotly", "plot_table"),
-    *("gym", "tensorboard"),
+    *("Classes", "EvalTable", "Graph", "JoinedTable", "Molecule", "Object3D", "Plotly"),
+    *("box3d", "plot_table", "visualize"),
 }
 _OPTIONS = {
     "fork_from": "the run starts empty",
@@ -44,7 +45,7 @@ def module_attribute(name: str) -> Any:
     """What the module `wandb` has for programs' sake alone, beside its logging API."""
     if name in _MODULE_NAMES:
         return Unavailable(name)
-    if name in ("require", "setup", "teardown"):  # these manage wandb's own process
+    if name in ("ensure_configured", "require", "setup", "teardown"):  # for wandb's own process
         return lambda *_arguments, **_options: None
     if name in ("termlog", "termwarn", "termerror"):
         return _say
@@ -60,6 +61,8 @@ def _say(string: str = "", newline: bool = True, repeat: bool = True, prefix: bo
 
 class Unavailable:
     """Stands for a function or an object of the service, and for all that is got from it."""
+
+    _feature = "integration"  # of a subclass that does not call this constructor
 
     def __init__(self, feature: str) -> None:
         self._feature = feature
@@ -87,6 +90,20 @@ class Unavailable:
 
     def __exit__(self, *_exception: object) -> None:
         return None
+
+
+@functools.cache
+def placeholder(path: str) -> type:
+    """A class in the place of one of wandb's, which a program may extend, catch or call."""
+    module, _, name = path.rpartition(".")
+    if name.endswith(("Error", "Exception")):
+        return type(name, (Error,), {"__module__": module})
+
+    def begin(self: Unavailable, *_arguments: Any, **_options: Any) -> None:
+        Unavailable.__init__(self, path.removeprefix("wandb."))
+        Unavailable.__call__(self)
+
+    return type(name, (Unavailable,), {"__module__": module, "__init__": begin})
 
 
 class Artifact(Unavailable):

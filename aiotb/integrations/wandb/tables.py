@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from aiotb.format.media.extras import require
+from aiotb.integrations.wandb.media import WBValue
 
 if TYPE_CHECKING:
     import pandas
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 _DEFAULT_COLUMNS = ("Input", "Output", "Expected")
 
 
-class Table:
+class Table(WBValue):
     """Rows under named columns. Each `log` stores it as it is then.
 
     With `log_mode="INCREMENTAL"`, each `log` stores only the rows that were added since the last.

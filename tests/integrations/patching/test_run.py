@@ -131,7 +131,50 @@ def test_a_command_that_cannot_start_gets_the_shells_status():
     assert "cannot run ./train.sh: Permission denied" in run("./train.sh", status=126).stderr
 
 
-@pytest.mark.parametrize(("before", "after"), [("online", "offline"), ("disabled", "disabled")])
-def test_a_real_wandb_that_escapes_the_patch_stays_offline(before, after):
-    environment = os.environ | {"WANDB_MODE": before}
-    assert run("--wandb", "printenv", "WANDB_MODE", env=environment).stdout == f"{after}\n"
+def test_wandb_is_reached_through_a_launcher_that_forwards_only_pythonpath():
+    """DeepSpeed's does that, and puts a folder of its own in front."""
+    write("wandb.py", "raise SystemExit('the real wandb was imported')")
+    write("job.py", "import wandb; wandb.init(name='job').log({'loss': 0.1})")
+    launcher = 'env -i PYTHONPATH="$PWD:$PYTHONPATH" "$0" job.py'
+    run("--wandb", "sh", "-c", launcher, sys.executable)
+    assert curve("runs/uncategorized/job", "loss") == EXACT
+
+
+@pytest.mark.parametrize(("own_key", "seen"), [("", "<aiotb>"), ("own", "own")])
+def test_a_program_finds_a_key_and_its_own_mode(own_key, seen):
+    write("job.py", "import os; print(os.environ['WANDB_API_KEY'], os.environ['WANDB_MODE'])")
+    environment = os.environ | {"WANDB_MODE": "online", "WANDB_API_KEY": own_key}
+    assert run("--wandb", "job.py", env=environment).stdout.split() == [seen, "online"]
+
+
+def test_a_launch_script_may_log_in_but_not_upload():
+    script = '"$0" -m wandb login some-key && echo logged in && "$0" -m wandb sync'
+    done = run("--wandb", "sh", "-c", script, sys.executable, status=1)
+    assert done.stdout == "logged in\n"
+    assert "only takes login" in done.stderr
+
+
+def test_no_import_from_inside_wandb_stops_a_program():
+    source = """
+        import os, wandb.env, wandb.errors.term, wandb_workspaces.reports.v2
+        from wandb import Api, CommError
+        from wandb.integration.sb3 import WandbCallback
+        from wandb.sdk.data_types.image import Image
+        from wandb.sdk.lib import RunDisabled
+        from wandb.sdk.mailbox.mailbox_handle import ServerResponseError
+        from wandb.util import get_module
+        from wandb_gql import gql
+
+        class Callback(WandbCallback): ...
+
+        wandb.env.set_project("chosen")
+        try:
+            run = wandb.init()
+        except (CommError, ServerResponseError):
+            raise
+        assert (run.project, os.environ[wandb.env.PROJECT]) == ("chosen", "chosen")
+        assert Image is wandb.Image and not isinstance(run, RunDisabled)
+        Callback(verbose=2).on_step(), get_module("x"), gql("query")
+    """
+    said = run("--wandb", write("job.py", source)).stderr
+    assert "wandb.integration.sb3.WandbCallback does nothing under aiotb" in said

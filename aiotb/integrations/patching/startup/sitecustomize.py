@@ -1,4 +1,4 @@
-"""What each Python under `aiotb run` does as it starts: it finds this file on PYTHONPATH.
+"""What each patched Python does as it starts: it finds this file on PYTHONPATH.
 
 The process may be any Python on the machine, so this file uses nothing of aiotb's but `hooks.py`.
 """
@@ -18,9 +18,7 @@ def _install_hooks() -> None:
     assert spec.loader is not None
     hooks = module_from_spec(spec)
     spec.loader.exec_module(hooks)
-    hooks.replace_writers_on_import()
-    if os.environ.get("AIOTB_RUN_WANDB"):
-        hooks.replace_wandb_on_import()
+    hooks.install()
 
 
 def _run_the_users_sitecustomize() -> None:
