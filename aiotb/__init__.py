@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from aiotb import pickles
 from aiotb.errors import ClosedError, DamageWarning, Error, FullError, WriteError
 from aiotb.format.points import Definition, Key
 from aiotb.loggers.blocking import SyncLogger
@@ -12,22 +11,33 @@ from aiotb.settings.monitor import Monitor
 from aiotb.settings.options import Checkpoint
 
 __all__ = [
+    "Attempt",
+    "Best",
     "Checkpoint",
     "ClosedError",
     "DamageWarning",
     "Definition",
     "Error",
+    "Findings",
     "FullError",
+    "Histogram",
     "Key",
     "Logger",
     "Monitor",
     "Node",
+    "Point",
+    "Record",
+    "Report",
+    "Rewritten",
     "Run",
     "Runs",
     "Series",
+    "Spread",
     "Stats",
     "SummaryWriter",
     "SyncLogger",
+    "Timer",
+    "Update",
     "WriteError",
     "check",
     "follow",
@@ -37,16 +47,25 @@ __all__ = [
     "rewrite",
 ]
 
-pickles.install()
-
 # These bring asyncio, protobuf or the codecs with them, so they load when they are first used.
 _ON_DEMAND = {
+    "Attempt": "aiotb.attempts.status",
+    "Best": "aiotb.queries.runs",
+    "Findings": "aiotb.queries.checking",
+    "Histogram": "aiotb.format.media",
     "Logger": "aiotb.loggers.awaited",
     "Node": "aiotb.format.media",
+    "Point": "aiotb.reading.series",
+    "Record": "aiotb.reading.opened",
+    "Report": "aiotb.queries.checking",
+    "Rewritten": "aiotb.rewriting.job",
     "Run": "aiotb.queries.runs",
     "Runs": "aiotb.queries.runs",
     "Series": "aiotb.reading.series",
+    "Spread": "aiotb.queries.bands",
     "SummaryWriter": "aiotb.integrations.summary_writer",
+    "Timer": "aiotb.pipeline.caller.timers",
+    "Update": "aiotb.reading.updates.consumer",
     "check": "aiotb.queries.checking",
     "follow": "aiotb.reading.following",
     "patch": "aiotb.integrations.patching",
@@ -56,15 +75,20 @@ _ON_DEMAND = {
 }
 
 if TYPE_CHECKING:
-    from aiotb.format.media import Node
+    from aiotb.attempts.status import Attempt
+    from aiotb.format.media import Histogram, Node
     from aiotb.integrations.patching import patch
     from aiotb.integrations.summary_writer import SummaryWriter
     from aiotb.loggers.awaited import Logger
-    from aiotb.queries.checking import check
-    from aiotb.queries.runs import Run, Runs, read, read_runs
+    from aiotb.pipeline.caller.timers import Timer
+    from aiotb.queries.bands import Spread
+    from aiotb.queries.checking import Findings, Report, check
+    from aiotb.queries.runs import Best, Run, Runs, read, read_runs
     from aiotb.reading.following import follow
-    from aiotb.reading.series import Series
-    from aiotb.rewriting.job import rewrite
+    from aiotb.reading.opened import Record
+    from aiotb.reading.series import Point, Series
+    from aiotb.reading.updates.consumer import Update
+    from aiotb.rewriting.job import Rewritten, rewrite
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,18 +1,24 @@
 """What aiotb raises and warns."""
 
+from aiotb.pickles import public
 
+
+@public
 class Error(Exception):
     """The base of aiotb's own exceptions."""
 
 
+@public
 class ClosedError(Error):
     """The logger was closed before the call. Nothing of the call was accepted."""
 
 
+@public
 class FullError(Error):
     """A call that may not wait found no room. Nothing of the call was accepted."""
 
 
+@public
 class WriteError(Error, OSError):
     """Storage failed or did not answer. `__cause__` is the failure."""
 
@@ -24,5 +30,6 @@ class RefusalError(ValueError):
     """Carries an `OSError` that no retry can mend to the caller, who raises that error itself."""
 
 
+@public
 class DamageWarning(UserWarning):
     """Part of a file could not be read. The rest was."""

@@ -1,75 +1,68 @@
-"""Opens the loggers that aiotb pickled while it wrote format 1.
+"""What aiotb's objects look like in a pickle.
 
-A program that saves its whole trainer or model saves the logger in it too. A pickle names each
-class by its module, so without this one such a checkpoint would not load at all. The classes below
-take the state as it then was, and `install` makes them answer to the names that they then had.
+A program that saves its whole trainer or model saves the logger in it too, so a pickle is stored
+data. It names each class and function by its module, and those names must last for ever. So a
+pickle names only public classes, which `public` gives a lasting module, and `restore`, which makes
+everything else from plain data.
+
+Earlier releases pickled private names. `old_pickles.py` has those, and loads only if one is met.
 """
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
-from types import ModuleType
-from typing import Any
+from importlib.machinery import ModuleSpec
+from typing import Any, TypeVar
 
-from aiotb.format.points import Definition
-from aiotb.pipeline import launch, writer
-from aiotb.pipeline.caller.session import Session
-from aiotb.pipeline.shared.counters import Stats
-from aiotb.settings.options import Options
-from aiotb.writing.routes import RouteTable
-from aiotb.writing.setup import Setup
+Class = TypeVar("Class", bound=type)
 
-_OPTIONS = (
-    *("layout", "capacity", "flush_interval", "close_timeout", "on_full", "on_error"),
-    *("flush_on_sigterm", "rewind_to", "hparams", "rank", "world_size", "silent", "output"),
-    *("defer_tensors", "verbatim", "filename_suffix", "purge_step"),
-)
+# Pickles hold the names on the left. The functions on the right may move, and must go on accepting
+# the arguments that they were ever pickled with.
+_MAKERS = {
+    "file writer": "aiotb.integrations.summary_writer.file_writer:restored_file_writer",
+    "ray session": "aiotb.integrations.ray.handles:restored_session",
+    "session": "aiotb.pipeline.launch:restored_session",
+    "store": "aiotb.storage:store_at",
+    "wandb run": "aiotb.integrations.wandb:_restored_run",
+}
 
 
-class _Fields(tuple[Any, ...]):
-    """Takes the place of a named tuple, whose fields a pickle has in order and without names."""
-
-    def __new__(cls, *fields: Any) -> "_Fields":
-        return super().__new__(cls, fields)
-
-
-class _OldSession(Session):
-    def __setstate__(self, state: Any) -> None:
-        (store, values, routes, epochs, attempt, opened, _), is_closed = state
-        options = Options(**dict(zip(_OPTIONS, values, strict=True)))
-        setup = Setup(store, options, routes, epochs, attempt, opened)
-        setup = setup._replace(is_copy=True, keeps_journal=False)
-        super().__setstate__((setup, launch.file_writer_thread, is_closed))
-        object.__setattr__(self, "__class__", Session)  # so that it is pickled as one from now on
+def restore(kind: str | type, *data: Any) -> Any:
+    """Make an object of a pickle again. Of a class it makes a blank one, for pickle to fill."""
+    if isinstance(kind, type):
+        return object.__new__(kind)
+    module, _, name = _MAKERS[kind].partition(":")
+    return getattr(import_module(module), name)(*data)
 
 
-def _routes(options: _Fields, definitions: list[Definition]) -> RouteTable:
-    return RouteTable({}, {definition.name: definition for definition in definitions})
+def public(kind: Class) -> Class:
+    """Have a class say that it is from `aiotb`, which must export it under its own name."""
+    kind.__module__ = "aiotb"
+    return kind
 
 
-def _moved_to(module: str) -> dict[str, object]:
-    """The members of a module that loads its successor only when a pickle asks for a name."""
+def old_pickles() -> Any:
+    """The module of that name, which stands on the rest of aiotb and so cannot be imported."""
+    return import_module("aiotb.old_pickles")
+
+
+def old_names_of(module: str) -> Callable[[str], Any]:
+    """A `__getattr__` for a module that has lost a name which pickles hold."""
 
     def find(name: str) -> Any:
-        if name.startswith("__"):
+        if name.startswith("__"):  # tools probe every module for such names
             raise AttributeError(name)
-        return getattr(import_module(module), name)
+        return old_pickles().find(module, name)
 
-    return {"__getattr__": find}
+    return find
 
 
-def install() -> None:
-    vars(writer).update(Setup=_Fields, Stats=Stats)  # this name is now a package's
-    gone: dict[str, dict[str, object]] = {
-        "aiotb.history.series": _moved_to("aiotb.reading.series"),
-        "aiotb.logger": _moved_to("aiotb.loggers.awaited"),
-        "aiotb.recording.routes": _moved_to("aiotb.writing.routes"),
-        "aiotb.recording.setup": _moved_to("aiotb.writing.setup"),
-        "aiotb.sync": _moved_to("aiotb.loggers.blocking"),
-        "aiotb.pipeline.awaiting": _moved_to("aiotb.pipeline.caller.awaiting"),
-        "aiotb.pipeline.options": {"Options": _Fields},
-        "aiotb.pipeline.routes": {"Routes": _routes},
-        "aiotb.pipeline.session": {"Session": _OldSession},
-    }
-    for name, members in gone.items():
-        module = sys.modules[name] = ModuleType(name)
-        vars(module).update(members)
+class _OldModules:
+    """Python asks this last, for a module that it cannot find. An old pickle may have named it."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return old_pickles().spec_of(name) if name.startswith("aiotb.") else None
+
+
+sys.meta_path.append(_OldModules)

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from aiotb.attempts import processes
 from aiotb.attempts.journals import HEARTBEAT_INTERVAL, Journal, interleaved
 from aiotb.format import events
+from aiotb.pickles import public
 
 Status: TypeAlias = Literal["failed", "killed", "interrupted", "running", "finished", "unknown"]
 
@@ -17,6 +18,7 @@ _WORST_FIRST = "failed", "killed", "interrupted", "running", "unknown", "finishe
 _SILENCE_OF_THE_DEAD = 10 * HEARTBEAT_INTERVAL  # wide, since two machines' clocks may differ
 
 
+@public
 @dataclass(frozen=True)
 class Attempt:
     """One opening of a run by one rank."""

@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from aiotb.pickles import public
+
 Array: TypeAlias = NDArray[Any]
 Kind: TypeAlias = Literal["scalar", "histogram", "text", "table", "image", "other"]
 Reduction: TypeAlias = Literal["mean", "min", "max", "sum", "count", "std"]
@@ -34,6 +36,7 @@ pack_slot = struct.Struct("iiqddq").pack
 pack_point = struct.Struct("i4xqddq").pack  # a slot with no attachment
 
 
+@public
 class Key(NamedTuple):
     """The name and the split that identify a curve, such as ("loss", "train")."""
 
@@ -61,6 +64,7 @@ class _DefinitionFields(NamedTuple):
     higher_is_better: bool | None = None
 
 
+@public
 class Definition(_DefinitionFields):
     """What `define` said about a name.
 

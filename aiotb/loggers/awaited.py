@@ -9,6 +9,7 @@ import anyio
 
 from aiotb.loggers.blocking import SyncLogger, blocking_view
 from aiotb.loggers.calls import Calls
+from aiotb.pickles import public
 from aiotb.pipeline.caller import awaiting
 from aiotb.pipeline.caller.waiting import Operation
 from aiotb.pipeline.shared.entries import Entry
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from aiotb.queries.runs import Run
 
 
+@public
 class Logger(Calls[Coroutine[Any, Any, None], Awaitable[None]]):
     """Logs one run from any number of tasks, threads and loops.
 
@@ -115,6 +117,13 @@ class Logger(Calls[Coroutine[Any, Any, None], Awaitable[None]]):
             self._session.end_close(cancellation)
             raise cancellation
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pacer": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._opened(None)  # a copy has no monitor
+
     def _opened(self, watch_running_loop: Callable[[], None] | None) -> None:
         self._pacer = _WatchedPacer(watch_running_loop) if watch_running_loop else awaiting.Pacer()
 
@@ -142,9 +151,6 @@ class _WatchedPacer(awaiting.Pacer):
     def __init__(self, watch_running_loop: Callable[[], None]) -> None:
         super().__init__()
         self.watch_running_loop = watch_running_loop
-
-    def __reduce__(self) -> tuple[type[awaiting.Pacer], tuple[()]]:
-        return awaiting.Pacer, ()  # a copy has no monitor
 
     async def yield_if_due(self) -> None:
         self.watch_running_loop()

@@ -6,6 +6,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from aiotb.loggers.calls import Calls
+from aiotb.pickles import public
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Operation, block
 from aiotb.pipeline.shared.entries import Entry
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from aiotb.queries.runs import Run
 
 
+@public
 class SyncLogger(Calls[None, None]):
     """Logs one run from any number of threads. A call blocks only while the channel is full."""
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from threading import Event, Thread
 from time import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from aiotb.messages import log
 from aiotb.pipeline.caller.handle import WriterHandle
@@ -27,6 +27,12 @@ if TYPE_CHECKING:
 def open_session(path: Location | Store, options: Options) -> Session:
     """Open a session that writes files. This starts its writer, and does not wait for it."""
     return Session(new_setup(path, options), file_writer_thread)
+
+
+def restored_session(data: dict[str, Any]) -> Session:
+    session = Session.__new__(Session)
+    session.open_as_copy(data, file_writer_thread)
+    return session
 
 
 def new_setup(path: Location | Store, options: Options) -> Setup:

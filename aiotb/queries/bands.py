@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from aiotb.format.points import Array
 from aiotb.format.totals import Totals
+from aiotb.pickles import public
 from aiotb.reading.series import Series, along
 
 Bins: TypeAlias = int | Literal["auto"] | None
@@ -19,6 +20,7 @@ Bins: TypeAlias = int | Literal["auto"] | None
 _MOST_BINS, _MOST_AUTOMATIC_BINS = 1_000_000, 200
 
 
+@public
 class Spread(NamedTuple):
     """One key across runs, at each place on the axis that any of them logged, or in each bin."""
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from aiotb.errors import DamageWarning
 from aiotb.format.points import STALLS, Array, Key, Kind, Role, is_monitored
+from aiotb.pickles import public
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.finding import Place
 from aiotb.reading.opened import OpenRun, RestartWarning, open_runs
@@ -21,6 +22,7 @@ from aiotb.render.wording import cause, counted, duration, label, some
 from aiotb.storage import StorageOptions
 
 
+@public
 @dataclass(frozen=True)
 class Findings:
     """What `check` found in one run."""
@@ -42,6 +44,7 @@ class Findings:
         return not (self.damage or self.problems)
 
 
+@public
 @dataclass(frozen=True)
 class Report:
     """What `check` found. It is true if every run is ok."""

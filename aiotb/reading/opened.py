@@ -19,6 +19,7 @@ from aiotb.format import hparams, media
 from aiotb.format.points import Definition, Key, Kind
 from aiotb.format.schema import Message
 from aiotb.messages import warn
+from aiotb.pickles import public
 from aiotb.reading import stored
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.finding import Place, find_runs
@@ -44,6 +45,7 @@ class RestartWarning(UserWarning):
     """Another producer's file goes back over a key's steps, and was taken for a restart."""
 
 
+@public
 class Record(NamedTuple, Generic[T]):
     """A histogram, a text or some images, and when they were logged."""
 

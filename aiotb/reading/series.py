@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from aiotb.format.points import NO_EPOCH, Array, Definition, Key, Reduction
 from aiotb.format.totals import Totals
+from aiotb.pickles import public
 from aiotb.reading.direction import direction, higher_is_better_for
 from aiotb.render import html
 from aiotb.render.charts import Chart, Line, Quantity
@@ -21,6 +22,7 @@ OWN_AXES = "step", "time"  # every point has these; any other axis is the name o
 OVERVIEW = "last", "at step", "best", "at step", "count"  # the headings for `overview`
 
 
+@public
 class Point(NamedTuple):
     """One point of a series."""
 
@@ -29,6 +31,7 @@ class Point(NamedTuple):
     epoch: int
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Series:
     """A key's scalars as NumPy arrays of one length, ordered by step unless the run is raw."""

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeAlias, get_args
 
 from aiotb.format.points import Kind
+from aiotb.pickles import public
 from aiotb.reading.opened import OpenRun
 from aiotb.rewriting import places
 from aiotb.rewriting.edits import Edits
@@ -24,6 +25,7 @@ Progress: TypeAlias = Callable[[Sequence[Any], str], AbstractContextManager[Iter
 """Takes the items of some long work and a word for that work, and gives the items back."""
 
 
+@public
 class Rewritten(NamedTuple):
     """What `rewrite` did."""
 

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, fields
 
+from aiotb.pickles import public
 from aiotb.settings import inputs
 
 
+@public
 @dataclass(frozen=True)
 class Monitor:
     """What `monitor=` takes in place of `True`. All three are in seconds."""

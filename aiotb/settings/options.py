@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
 from aiotb.messages import log
+from aiotb.pickles import public
 from aiotb.settings import configs, inputs, ranks
 from aiotb.storage.naming import Layout
 
@@ -24,6 +25,7 @@ class _StoreDefault(float):
 DEFAULT_INTERVAL: float = _StoreDefault(0.25)
 
 
+@public
 class Checkpoint(TypedDict):
     """What `checkpoint` returns and `rewind_to=` takes. It survives JSON and pickle."""
 

@@ -10,6 +10,7 @@ from posixpath import basename, dirname
 from typing import Any
 
 from aiotb.messages import log
+from aiotb.pickles import restore
 from aiotb.storage import urls
 from aiotb.storage.connection import Connection
 from aiotb.storage.read_ahead import ReadAhead
@@ -32,8 +33,8 @@ class ObjectStore(Store):
         self._ahead = ReadAhead(self._fetch)
         self._remembered: dict[str, bytes] = {}  # what `put` wrote, if it cannot be read back
 
-    def __reduce__(self) -> tuple[type["ObjectStore"], tuple[str, Mapping[str, Any]]]:
-        return ObjectStore, self._arguments
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, ("store", *self._arguments)
 
     def prepare(self) -> None:
         probe = f".{os.urandom(8).hex()}"

@@ -42,3 +42,6 @@ __all__ = [
     "run_directory",
     "summarize",
 ]
+
+for _name in __all__:  # so that pickles name this package, and not a file in it
+    globals()[_name].__module__ = __name__

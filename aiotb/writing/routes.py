@@ -41,7 +41,3 @@ class RouteTable:
         self.assumed = set(assumed)
         """The names whose definition is only a timer's default. An earlier attempt's wins."""
         self.ids = itertools.count()
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """A pickled table keeps the definitions, and numbers its routes afresh."""
-        return RouteTable, ({}, self.definitions.copy(), self.assumed.copy())

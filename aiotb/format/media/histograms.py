@@ -15,8 +15,10 @@ from aiotb.format.media.buckets import compact_buckets
 from aiotb.format.media.tensors import decode_floats, event_of
 from aiotb.format.points import Array
 from aiotb.format.schema import Message, Summary
+from aiotb.pickles import public
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Histogram:
     """A stored distribution: `counts[i]` values lie between `edges[i]` and `edges[i + 1]`.

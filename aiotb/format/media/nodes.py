@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from aiotb.pickles import public
 
+
+@public
 class Node(NamedTuple):
     """One operation, input or parameter of a graph."""
 

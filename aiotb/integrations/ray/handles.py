@@ -8,6 +8,8 @@ from aiotb.integrations.ray.host import HostReference, start_host
 from aiotb.integrations.ray.sink import ActorSink
 from aiotb.loggers.awaited import Logger
 from aiotb.loggers.blocking import SyncLogger
+from aiotb.pickles import restore
+from aiotb.pipeline.caller.handle import MakeThread
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.launch import new_setup, writer_thread
 from aiotb.pipeline.process import lifecycle
@@ -24,25 +26,31 @@ class HostedSession(Session):
         # The host keeps a long interval, such as a bucket's. A handle always sends soon.
         interval = min(setup.options.flush_interval, float(DEFAULT_INTERVAL))
         setup = setup._replace(options=setup.options._replace(flush_interval=interval))
-        make_sink = partial(ActorSink, self._host)
-        super().__init__(setup, partial(writer_thread, make_sink))
+        super().__init__(setup, _thread_that_sends_to(self._host))
         # The latest exit hook runs first, and ours must run before the one that `ray.init` added.
         atexit.unregister(_close_while_ray_runs)
         atexit.register(_close_while_ray_runs)
 
-    def __getstate__(self) -> Any:
+    def __reduce__(self) -> tuple[Any, ...]:
         self._host.has_copies = True
-        return self._host, super().__getstate__()
-
-    def __setstate__(self, state: Any) -> None:
-        self._host, inherited = state
-        super().__setstate__(inherited)
+        return restore, ("ray session", self._host.actor, self.as_plain_data())
 
     def __del__(self) -> None:
         """Wait for the last batch: once a task has returned, its caller may close the run."""
         super().__del__()
         if hasattr(self, "writer") and self.writer.state.closed_implicitly:
             self.writer.begin_close(implicitly=True).block()
+
+
+def restored_session(actor: Any, data: dict[str, Any]) -> HostedSession:
+    session = HostedSession.__new__(HostedSession)
+    session._host = HostReference(actor, has_copies=True)
+    session.open_as_copy(data, _thread_that_sends_to(session._host))
+    return session
+
+
+def _thread_that_sends_to(host: HostReference) -> MakeThread:
+    return partial(writer_thread, partial(ActorSink, host))
 
 
 @atexit.register

@@ -42,7 +42,7 @@ class WriterCore(StandIn):
     _event_module: str
     """Where the stock library defines `Event`."""
     _leaving_with: BaseException | None = None
-    _fast_path: Session | _NoFastPath
+    _fast_path: Session | _NoFastPath = _NoFastPath()
 
     def __init__(
         self,
@@ -89,6 +89,9 @@ class WriterCore(StandIn):
         block(self._session.open_or_raise())
         self._make_file_writer()
         self._announce(None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: each for name, each in vars(self).items() if type(each) is not _NoFastPath}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

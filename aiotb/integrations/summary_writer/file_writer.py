@@ -6,6 +6,8 @@ from aiotb.format.draft import Draft
 from aiotb.format.media.foreign import adopt
 from aiotb.format.schema import Event, Message, Summary
 from aiotb.integrations.summary_writer.targets import SessionTarget
+from aiotb.pickles import restore
+from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import block
 
 
@@ -14,6 +16,9 @@ class FileWriter:
 
     def __init__(self, target: SessionTarget, directory: str) -> None:
         self.target, self._directory = target, directory
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, ("file writer", *self.target, self._directory)
 
     @property
     def event_writer(self) -> "FileWriter":
@@ -62,3 +67,7 @@ class FileWriter:
     def _write(self, event: Message, step: Any, walltime: float | None) -> None:
         draft = Draft(event.ByteSize(), lambda _tag: event)
         self.target.log_untagged("event", lambda: draft, step, walltime)
+
+
+def restored_file_writer(session: Session, sub_run: str | None, directory: str) -> FileWriter:
+    return FileWriter(SessionTarget(session, sub_run), directory)

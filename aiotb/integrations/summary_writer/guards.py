@@ -9,6 +9,8 @@ import sys
 from functools import cache
 from typing import Any
 
+from aiotb.pickles import restore
+
 
 class StandIn:
     """A base for classes that stand in for the `SummaryWriter` of `_stock_module`."""
@@ -27,7 +29,7 @@ class StandIn:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By default, pickle refuses an object whose `__class__` is not its type."""
-        return _blank, (type(self),), self.__getstate__()
+        return restore, (type(self),), self.__getstate__()
 
 
 @cache
@@ -35,5 +37,4 @@ def _extending_both(own: type, stock: type) -> type:
     return type(own.__name__, (own, stock), {"__module__": own.__module__})
 
 
-def _blank(kind: type) -> object:
-    return object.__new__(kind)
+_blank = restore  # as old pickles name it

@@ -11,8 +11,10 @@ from aiotb.format.media.boxes import image_with_boxes
 from aiotb.format.media.tensors import tensor as tensor_draft
 from aiotb.integrations.summary_writer.media import MediaWriter
 from aiotb.integrations.summary_writer.targets import take_scalar
+from aiotb.pickles import public
 
 
+@public
 class SummaryWriter(MediaWriter):
     """torch's class: the same methods, parameters, directories and tags.
 

@@ -18,7 +18,7 @@ from aiotb.integrations.wandb.errors import Error, UsageError
 from aiotb.integrations.wandb.folders import place_run
 from aiotb.integrations.wandb.media import Audio, Histogram, Html, Image, Video
 from aiotb.integrations.wandb.metrics import Metric
-from aiotb.integrations.wandb.runs import Run
+from aiotb.integrations.wandb.runs import Run, restored_run
 from aiotb.integrations.wandb.service import Artifact
 from aiotb.integrations.wandb.settings import Settings, resolved
 from aiotb.integrations.wandb.tables import Table
@@ -182,6 +182,11 @@ def _forget(finished: Run) -> None:
         _active.remove(finished)
     if finished is run:
         _make_current(None)
+
+
+def _restored_run(data: dict[str, Any]) -> Run:
+    """What `aiotb.pickles` calls."""
+    return restored_run(data, _forget)
 
 
 def _attach(attach_id: Run) -> Run:

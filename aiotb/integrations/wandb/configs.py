@@ -32,6 +32,9 @@ class Config(ItemsAsAttributes):
 
     __setattr__ = __setitem__
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._on_change.__self__, "config")  # type: ignore[attr-defined]
+
     def as_dict(self) -> dict[str, Any]:
         """A plain dict of the values."""
         return dict(self._values)

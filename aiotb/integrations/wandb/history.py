@@ -8,6 +8,7 @@ The caller holds a lock around every call.
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import asdict
 from time import time
 from typing import Any, get_args
 
@@ -180,8 +181,28 @@ class History:
         else:
             self.summary[name] = self._statistics[name].asked_by(metric)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_row": {}}  # drafts do not pickle, and the row stays with its process
+    def as_plain_data(self) -> dict[str, Any]:
+        """What a pickle holds. The open row and the summary's media stay with their process."""
+        return {
+            "step": self.step,
+            "summary": {
+                name: value
+                for name, value in self.summary.items()
+                if not type(value).__module__.startswith("aiotb.")
+            },
+            "metrics": [asdict(metric) for metric in self._metrics],
+            "kinds": self._kinds,
+            "summarized": {name: asdict(metric) for name, metric in self._summarized.items()},
+        }
+
+    def take_up(self, data: dict[str, Any]) -> None:
+        """Go on from what `as_plain_data` gave."""
+        self.step = data["step"]
+        self.summary.update(data["summary"])
+        self._kinds.update(data["kinds"])
+        self._summarized = {name: Metric(**fields) for name, fields in data["summarized"].items()}
+        for fields in data["metrics"]:
+            self._metrics.define(Metric(**fields), overwrite=True)
 
 
 def _step_after_records(stored: OpenRun) -> int:

@@ -1,5 +1,6 @@
 """What `define_metric` has said, and which of it holds for a key."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from aiotb.integrations.wandb.errors import Error
@@ -30,6 +31,9 @@ def higher_is_better(metric: Metric) -> bool | None:
 class Metrics:
     def __init__(self) -> None:
         self._defined: dict[str, Metric] = {}  # by name, with its "*" if it has one
+
+    def __iter__(self) -> Iterator[Metric]:
+        return iter(self._defined.values())
 
     def define(self, new: Metric, overwrite: bool) -> Metric:
         """Enter a definition. Unless it overwrites, it adds to the earlier one of its name."""

@@ -10,12 +10,14 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
 from aiotb.integrations.wandb.configs import Config, store_as_hparams
 from aiotb.integrations.wandb.errors import UsageError
-from aiotb.integrations.wandb.folders import Place
+from aiotb.integrations.wandb.folders import Label, Place
 from aiotb.integrations.wandb.history import History
 from aiotb.integrations.wandb.metrics import Metric
 from aiotb.integrations.wandb.service import RUN_CALLS, Unavailable
@@ -23,6 +25,7 @@ from aiotb.integrations.wandb.settings import Settings
 from aiotb.integrations.wandb.summaries import Summary
 from aiotb.integrations.wandb.values import row_of
 from aiotb.loggers.blocking import SyncLogger, blocking_view
+from aiotb.pickles import restore
 from aiotb.pipeline.launch import open_session
 from aiotb.reading.opened import open_run
 from aiotb.settings import inputs
@@ -49,21 +52,33 @@ class Run:
         allow_val_change: bool,
         on_finish: Callable[["Run"], None],
     ) -> None:
+        if place.is_resumed:
+            config = _stored_config(place) | config
+        logger = _open_logger(place, settings.mode, config)
+        self._assemble(place, settings, logger, config, allow_val_change, on_finish)
+        self._settle_in(has_history=place.is_resumed)
+        if place.rewind_to is not None:
+            self._history.step = place.rewind_to + 1
+
+    def _assemble(
+        self,
+        place: Place,
+        settings: Settings,
+        logger: SyncLogger,
+        config: dict[str, Any],
+        allow_val_change: bool,
+        on_finish: Callable[["Run"], None],
+    ) -> None:
         self.dir = str(place.folder)
         self.resumed = place.is_resumed
         self.disabled: bool = settings.mode == "disabled"
         self.settings = settings
-        self._place, self._on_finish = place, on_finish
+        self._place, self._logger, self._on_finish = place, logger, on_finish
         self._is_finished = self._is_config_unstored = False
-        if place.is_resumed:
-            config = _stored_config(place) | config
-        self._logger = _open_logger(place, settings.mode, config)
-        self._history = History(self._logger)
+        self._pid: int | None = None  # of the process in which the run has settled
+        self._history = History(logger)
         self.config = Config(config, self._note_config_change, allow_val_change)
         self.summary = Summary(self._history.summary, self._store_summary)
-        self._settle_in(has_history=place.is_resumed)
-        if place.rewind_to is not None:
-            self._history.step = place.rewind_to + 1
 
     def __repr__(self) -> str:
         return f"<wandb run {self.id} in {self.dir!r}>"
@@ -190,7 +205,7 @@ class Run:
 
     def _settle_in(self, has_history: bool) -> None:
         self._lock = threading.RLock()
-        self._pid: int | None = os.getpid()
+        self._pid = os.getpid()
         if has_history:
             self._history.continue_stored_run()
         # The logger closes itself at exit, with the right status, but knows of no open row.
@@ -207,8 +222,37 @@ class Run:
                 self._store_config()
                 self._history.finish()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_pid": None, "_lock": None, "_finalizer": None}
+    def __reduce__(self) -> tuple[Any, ...]:
+        data = {
+            "folder": self.dir,
+            "label": asdict(self._place.label),
+            "is_resumed": self.resumed,
+            "is_finished": self._is_finished,
+            "settings": vars(self.settings),
+            "logger": self._logger,
+            "config": self.config.as_dict(),
+            "allow_val_change": vars(self.config)["_allows_changes"],
+            "is_config_unstored": self._is_config_unstored,
+            "history": self._history.as_plain_data(),
+        }
+        return restore, ("wandb run", data)
+
+
+def restored_run(data: dict[str, Any], on_finish: Callable[[Run], None]) -> Run:
+    """The run of a pickle. It settles in at its first call."""
+    run = Run.__new__(Run)
+    place = Place(Path(data["folder"]), Label(**data["label"]), data["is_resumed"])
+    run._assemble(
+        place,
+        Settings(**data["settings"]),
+        data["logger"],
+        data["config"],
+        data["allow_val_change"],
+        on_finish,
+    )
+    run._history.take_up(data["history"])
+    run._is_finished, run._is_config_unstored = data["is_finished"], data["is_config_unstored"]
+    return run
 
 
 def _stored_config(place: Place) -> dict[str, Any]:

@@ -27,6 +27,9 @@ class Summary(ItemsAsAttributes, MutableMapping[str, Any]):
     __setattr__ = __setitem__
     __delattr__ = __delitem__
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._store.__self__, "summary")  # type: ignore[attr-defined]
+
     def _as_dict(self) -> dict[str, Any]:
         """Private in wandb, yet the usual way to copy a summary."""
         return dict(self._values)

@@ -12,7 +12,6 @@ A session may outlive its writer. A forked or unpickled copy gets a new writer, 
 `SummaryWriter` that is used after closing. So each method reads `self.writer` once and keeps to it.
 """
 
-import copy
 import os
 import struct
 import weakref
@@ -21,8 +20,9 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from aiotb.errors import ClosedError, FullError, RefusalError
-from aiotb.format.points import pack_point
+from aiotb.format.points import Definition, pack_point
 from aiotb.messages import log
+from aiotb.pickles import old_pickles, restore
 from aiotb.pipeline.caller import last_points
 from aiotb.pipeline.caller.handle import MakeThread, WriterHandle
 from aiotb.pipeline.caller.keys import Keys
@@ -34,9 +34,10 @@ from aiotb.pipeline.shared.link import Request
 from aiotb.pipeline.shared.state import Phase
 from aiotb.settings import inputs
 from aiotb.settings.inputs import PLAIN_NUMBERS
-from aiotb.settings.options import Checkpoint
+from aiotb.settings.options import Checkpoint, Options
 from aiotb.storage.threads import on_own_thread
 from aiotb.writing.batch import EpochMark
+from aiotb.writing.routes import RouteTable
 from aiotb.writing.setup import Setup
 
 if TYPE_CHECKING:
@@ -290,18 +291,47 @@ class Session:
         if is_closed:
             self.writer.begin_close()
 
-    def __getstate__(self) -> tuple[Setup, MakeThread, bool]:
-        routes = copy.copy(self.writer.link.setup.routes)  # which keeps only the definitions
-        return (
-            self._setup_of_copy()._replace(routes=routes),
-            self.make_thread,
-            self.writer.state.phase >= Phase.CLOSING,
-        )
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, ("session", self.as_plain_data())
 
-    def __setstate__(self, state: tuple[Setup, MakeThread, bool]) -> None:
-        setup, make_thread, is_closed = state
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        """Only old pickles have a state."""
+        old_pickles().fill_session(self, state)
+
+    def as_plain_data(self) -> dict[str, Any]:
+        """What a pickle holds of a session. A copy writes no hparams, so it gets none."""
+        setup = self._setup_of_copy()
+        options = setup.options._replace(hparams=None)._asdict()
+        if setup.options.has_default_interval:
+            del options["flush_interval"]
+        return {
+            "store": setup.store,
+            "options": options,
+            "definitions": [each._asdict() for each in setup.routes.definitions.copy().values()],
+            "assumed": list(setup.routes.assumed.copy()),
+            "epochs": setup.epochs,
+            "attempt": setup.attempt,
+            "opened": setup.opened,
+            "reopenings": setup.reopenings,
+            "is_closed": self.writer.state.phase >= Phase.CLOSING,
+        }
+
+    def open_as_copy(self, data: dict[str, Any], make_thread: MakeThread) -> None:
+        """Fill a blank session with what `as_plain_data` gave, in this or an earlier release."""
+        definitions = {fields["name"]: Definition(**fields) for fields in data["definitions"]}
+        setup = Setup(
+            data["store"],
+            Options(**data["options"]).checked(data["store"].flush_interval),
+            RouteTable({}, definitions, data["assumed"]),
+            data["epochs"],
+            data["attempt"],
+            data["opened"],
+            is_copy=True,
+            reopenings=data["reopenings"],
+            keeps_journal=False,
+        )
         Session.__init__(self, setup, make_thread)
-        if is_closed:
+        if data["is_closed"]:
             self.writer.begin_close()
         else:
             self._watch_sigterm(required=False)

@@ -15,6 +15,7 @@ from weakref import ref
 
 from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, pack_point
 from aiotb.messages import log
+from aiotb.pickles import public
 from aiotb.pipeline.caller.packing import instruction
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Operation, block
@@ -23,6 +24,7 @@ from aiotb.settings import inputs
 from aiotb.writing.batch import Lane
 
 
+@public
 class Timer:
     """What `timer` returns. Use it with `with` or, on an event loop, with `async with`."""
 

@@ -4,7 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from threading import get_ident
 
+from aiotb.pickles import public
 
+
+@public
 @dataclass(frozen=True)
 class Stats:
     """A logger's counters at one moment, in points. A record of any other kind is one point."""

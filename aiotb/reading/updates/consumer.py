@@ -14,11 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from aiotb.format.points import Array, Key, Points, Role
+from aiotb.pickles import public
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.series import Series
 from aiotb.reading.stored import Stored
 
 
+@public
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Update(Series):
     """New points of one key from one file, in the order that they were stored."""
