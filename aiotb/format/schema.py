@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 NOT_A_MESSAGE = (DecodeError, UnicodeDecodeError)
 """What parsing bad bytes raises. The pure-Python backend raises the second for a bad string."""

@@ -10,11 +10,10 @@ import errno
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path, PurePosixPath
-from posixpath import split
+from pathlib import Path
 
 from aiotb.messages import log
-from aiotb.storage import catalogs, local_listing, naming
+from aiotb.storage import local_listing
 from aiotb.storage.store import Appender, Outline, Store
 from aiotb.storage.syncing import sync_directory, sync_file
 
@@ -34,12 +33,10 @@ class LocalStore(Store):
         self.location = os.path.abspath(os.path.expanduser(path))
         self._identity: tuple[int, int] | None = None  # of the run's directory, once it is prepared
         self._is_known_lost = False
-        self.crowded: set[str] = set()
-        """The directories in which `outline` has found enough names to be worth a catalog."""
 
     def __getstate__(self) -> dict[str, object]:
         """Another machine numbers its devices differently."""
-        return vars(self) | {"_identity": None, "crowded": set()}
+        return vars(self) | {"_identity": None}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         """The oldest pickles have only the location."""
@@ -92,7 +89,7 @@ class LocalStore(Store):
 
     def outline(self, directory: str, skip: Callable[[str], bool] | None = None) -> Outline:
         self.follow_move()
-        return local_listing.outline(self, directory, skip, self.crowded)
+        return local_listing.outline(self, directory, skip)
 
     def size(self, path: str) -> int:
         """0 for a file that has been deleted."""
@@ -188,13 +185,7 @@ class _LocalFile(Appender):
 
     def _create(self) -> int:
         self.store.follow_move()
-        directory, name = split(self.path)
-        if directory in self.store.crowded and naming.is_by_regular_attempt(name):
-            with catalogs.adding(self.store.describe(directory), name):
-                descriptor = self._make_file()
-        else:
-            descriptor = self._make_file()
-            catalogs.discard(self.store.describe(directory))
+        descriptor = self._make_file()
         self._creation, self._size = 0, os.lseek(descriptor, 0, os.SEEK_END)
         return descriptor
 
@@ -204,8 +195,6 @@ class _LocalFile(Appender):
             return os.open(place, flags, 0o666)
         except FileNotFoundError:
             os.makedirs(os.path.dirname(place), exist_ok=True)
-        for directory in PurePosixPath(self.path).parents:  # any of them may have a new name in it
-            catalogs.discard(self.store.describe(str(directory)))
         return os.open(place, flags, 0o666)
 
     def _append_and_close(self, descriptor: int, data: memoryview) -> int:

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from pathlib import Path
 from posixpath import join
 
-from aiotb.storage import catalogs
 from aiotb.storage.store import Folder, Outline, Store, is_log_file
 
 _INVALID_NAME = 123  # Windows' error for a path that cannot exist, such as a glob
@@ -46,25 +45,17 @@ def walk(store: Store, directory: str, skip: Callable[[str], bool] | None) -> di
     return sizes
 
 
-def outline(
-    store: Store, directory: str, skip: Callable[[str], bool] | None, crowded: set[str]
-) -> Outline:
-    """Unlike `walk`, this makes no system call for each event file, and next to no objects.
-
-    It adds to `crowded` each directory that has enough names to be worth a catalog.
-    """
+def outline(store: Store, directory: str, skip: Callable[[str], bool] | None) -> Outline:
+    """Unlike `walk`, this makes no system call for each event file, and next to no objects."""
     found: Outline = {}
     pending, linked = [directory], {_resolved(store.describe(directory))}
     while pending:
         current = pending.pop()
         excused = () if current == directory else (FileNotFoundError, PermissionError)
-        names = catalogs.read(store.describe(current)) or []
-        is_whole = not names
-        if is_whole:
-            with contextlib.suppress(*excused):
-                names = catalogs.listed(store.describe(current))
-        if not is_whole or len(names) >= catalogs.CROWDED:
-            crowded.add(current)
+        names: list[str] = []
+        with contextlib.suppress(*excused):
+            listed = os.listdir(os.fsencode(store.describe(current)))
+            names = [name.decode(errors="surrogateescape") for name in listed]
         event_files, others = _sorted_apart(names)
         for name in others:
             path = join(current, name)
@@ -77,7 +68,7 @@ def outline(
             if not os.path.islink(place) or _leads_away(place, linked):
                 pending.append(path)
         if event_files:
-            found[current] = Folder(event_files, {}, is_whole)
+            found[current] = Folder(event_files, {})
     return found
 
 

@@ -85,11 +85,6 @@ def is_by_guest(file_name: str) -> bool:
     return file_name.endswith((".copy.aiotb", ".append.aiotb"))
 
 
-def is_by_regular_attempt(file_name: str) -> bool:
-    """Whether a logger made the file, and not as a guest."""
-    return hint_in(file_name) is not None and not is_by_guest(file_name)
-
-
 def hint_in(file_name: str) -> str | None:
     """The end of a logger's file name, which all its files in that directory share."""
     match = _HINT.search(file_name)

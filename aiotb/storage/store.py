@@ -20,8 +20,6 @@ class Folder(NamedTuple):
 
     names: list[str]  # sorted
     sizes: dict[str, int]  # by name, if they came at no cost
-    is_whole: bool = True
-    """If not, the names of regular attempts' older files are left out. See `catalogs.py`."""
 
     def has(self, name: str) -> bool:
         position = bisect.bisect_left(self.names, name)

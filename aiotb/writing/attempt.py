@@ -12,12 +12,12 @@ from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from aiotb.format.points import Definition, Key, Role, groups_above, reduced_names
-from aiotb.reading.survey import raise_steps
 from aiotb.storage import naming
 from aiotb.writing.directories import Directory
 from aiotb.writing.outputs import Output
 from aiotb.writing.resume import checkpoints
 from aiotb.writing.resume.cuts import Resumer
+from aiotb.writing.resume.earlier_files import raise_steps
 from aiotb.writing.resume.jobs import Jobs
 from aiotb.writing.resume.opening import Opening
 from aiotb.writing.routes import Route
@@ -37,14 +37,13 @@ class Attempt:
         self.directories, self.first_epochs = opening.directories, opening.epochs
         self.resumer: Resumer | None = None
         """None if there is nothing that this attempt's points could meet."""
-        has_past = bool(self.directories.inherited.holdings or opening.other_ranks)
+        has_past = bool(self.directories.past.homes or opening.other_ranks)
         if has_past and not (setup.options.verbatim or setup.is_copy):
             self.resumer = Resumer(self.directories, steps, bool(opening.other_ranks))
         self._setup, self._options, self._pending = setup, setup.options, pending
         self._steps, self._gone_ranks = steps, opening.gone_ranks
         self._holders: dict[str, set[Directory]] = defaultdict(set)  # by defined name
         self._adopted: dict[str, Definition] = {}
-        self._saver = checkpoints.Saver(self.directories)
         self._job_of_checkpoints: int | None = None
 
     def adopt_definition(self, route: Route) -> Route:
@@ -55,9 +54,9 @@ class Attempt:
         """
         routes, name = self._setup.routes, route.key.name
         is_scalar = route.kind == "scalar" and route.role != Role.DISPLAY
-        if not (is_scalar and self.directories.inherited.holdings) or self._options.verbatim:
+        if not (is_scalar and self.directories.past.homes) or self._options.verbatim:
             return route
-        definition = None if self._has_defined(name) else self._inherited_definition(route.key)
+        definition = None if self._has_defined(name) else self._earlier_definition(route.key)
         if definition is None:
             return route
         if route.reduces and not definition.reduce:  # a timer's key is always reduced
@@ -127,7 +126,7 @@ class Attempt:
             # A rank that missed a launch counts itself into that job. By now the others have not.
             latest = Jobs(self._setup.store).latest() if self.directories.job else 0
             self._job_of_checkpoints = max(latest, self.directories.job)
-        self._saver.save(name, steps, epochs, self._job_of_checkpoints)
+        checkpoints.save(self.directories, name, steps, epochs, self._job_of_checkpoints)
 
     def release(self) -> None:
         for directories in (self.directories, *self._gone_ranks):
@@ -153,16 +152,16 @@ class Attempt:
                 directory.define(group, stands=self._setup.store.appendable)
                 self._holders[group.name].add(directory)
 
-    def _inherited_definition(self, key: Key) -> Definition | None:
+    def _earlier_definition(self, key: Key) -> Definition | None:
         """What earlier attempts said of the name, or else of the narrowest group that covers it."""
-        inherited = self.directories.inherited
-        holdings = list(inherited.holders(key).values())
-        if inherited.highest(key) is None:
-            holdings += inherited.neighbours(key)
-        top = inherited.holdings.get(naming.Home.of(self._options.layout, ""))
+        past = self.directories.past
+        homes = list(past.homes_of(key).values())
+        if past.highest(key) is None:
+            homes += past.neighbours(key)
+        top = past.homes.get(naming.Home.of(self._options.layout, ""))
         if top is not None:  # it has the definitions of what was never logged
-            holdings.append(top)
-        known = ChainMap(*(holding.survey.definitions for holding in holdings))
+            homes.append(top)
+        known = ChainMap(*(earlier.overview.definitions for earlier in homes))
         found = [known[name] for name in (key.name, *groups_above(key.name)) if name in known]
         for group in (each for each in found if each.name != key.name):
             self._adopted.setdefault(group.name, group)
@@ -181,7 +180,7 @@ class Attempt:
                 own = list(filter(None, map(self.definition_of, directory.routes)))
                 for route in directory.routes:
                     own += self._groups_above(route.defined_name)
-                definitions = directory.survey.definitions | {each.name: each for each in own}
+                definitions = directory.overview.definitions | {each.name: each for each in own}
                 directory.index(self._highest_steps(directory), definitions)
 
     def _highest_steps(self, directory: Directory) -> dict[str, int]:
@@ -190,6 +189,6 @@ class Attempt:
         routes = (route for route in reversed(directory.routes) if route.tag)
         own = {route.tag: int(self._steps.highest[route.id]) for route in routes}
         if self._setup.guest is None and self._options.rewind_to is None:
-            return directory.survey.highest | own  # each key that was logged has been cut
-        raise_steps(own, directory.survey.highest)
+            return directory.overview.highest | own  # each key that was logged has been cut
+        raise_steps(own, directory.overview.highest)
         return own

@@ -24,8 +24,8 @@ from aiotb.storage import naming
 from aiotb.storage.naming import Home
 from aiotb.storage.store import Appender
 from aiotb.writing.outputs import AppendOutput, Output
-from aiotb.writing.resume.holding import Survey
-from aiotb.writing.resume.inheritance import Inheritance, outline_of
+from aiotb.writing.resume.earlier_files import Overview
+from aiotb.writing.resume.past import Past, outline_of
 from aiotb.writing.routes import Route
 from aiotb.writing.setup import Setup
 
@@ -40,7 +40,7 @@ class Directory(AppendOutput):
         self.name, self.home = name, home
         self.routes: list[Route] = []
         self.epochs: dict[str | None, int] = {}  # as last marked here
-        self.holding = owner.inherited.holdings.get(home)
+        self.earlier = owner.past.homes.get(home)
         self.unindexed = 0  # bytes that the next attempt must read, to get back to an index
         self.logged_bytes = 0
         """The size of the points that the program has logged here."""
@@ -49,11 +49,11 @@ class Directory(AppendOutput):
         self._follows: list[dict[str, object]] = []
 
     @property
-    def survey(self) -> Survey:
+    def overview(self) -> Overview:
         """What was here before. A copy's index leaves that out, so a copy is told of nothing."""
-        if self.holding is None or self._owner.setup.is_copy:
-            return Survey({}, {})
-        return self.holding.survey
+        if self.earlier is None or self._owner.setup.is_copy:
+            return Overview({}, {})
+        return self.earlier.overview
 
     def add(self, data: bytes | memoryview, points: int = 0, standing: Hashable = None) -> None:
         super().add(data, points, standing)
@@ -83,20 +83,20 @@ class Directory(AppendOutput):
 
     def holds_only(self, tag: str) -> bool:
         """Whether a purge, which hits every tag of a directory, would hit no other."""
-        if not (self.holding is None or self.holding.survey.is_whole):
+        if not (self.earlier is None or self.earlier.overview.is_whole):
             return False
-        inherited = self.holding.survey.highest if self.holding else {}
-        is_alone_so_far = all(other == tag for other in inherited)
+        earlier_tags = self.earlier.overview.highest if self.earlier else {}
+        is_alone_so_far = all(other == tag for other in earlier_tags)
         return is_alone_so_far and all(route.tag in (tag, "") for route in self.routes)
 
     def take_over(self) -> None:
         """Add what a logger says first in a directory that has files already."""
-        assert self.holding is not None
+        assert self.earlier is not None
         if self._owner.setup.guest is None:
-            self.supersede(Supersession(self.holding.new_extents()))
-        self.unindexed += self.survey.cost
+            self.supersede(Supersession(self.earlier.new_extents()))
+        self.unindexed += self.overview.cost
         if self.is_due_an_index(after=1):
-            self.index(self.survey.highest, self.survey.definitions)
+            self.index(self.overview.highest, self.overview.definitions)
 
     def note_what_it_follows(self) -> None:
         """Have a `SummaryWriter`'s header name the newest files here, so that no clock need."""
@@ -110,18 +110,18 @@ class Directory(AppendOutput):
         """Whether that many bytes have gone by, and more where an index would name many tags."""
         if self.unindexed < after:
             return False
-        survey = self.survey
-        due = after + _RECORDS_FOR_EACH_TAG * len(survey.highest)
-        return survey.is_whole and self.unindexed >= due
+        overview = self.overview
+        due = after + _RECORDS_FOR_EACH_TAG * len(overview.highest)
+        return overview.is_whole and self.unindexed >= due
 
     def index(self, highest: dict[str, int], definitions: dict[str, Definition]) -> None:
         defined = [each._asdict() for each in definitions.values()]
         note = {"highest_steps": highest, "definitions": defined, "newest": "", "guest_bytes": 0}
         guest = self._owner.setup.guest
-        if self.holding and guest != "copy":
-            note["newest"] = self.holding.newest
-        if self.holding and guest is None:
-            note["guest_bytes"] = self.holding.guest_bytes(up_to=self.holding.newest)
+        if self.earlier and guest != "copy":
+            note["newest"] = self.earlier.newest
+        if self.earlier and guest is None:
+            note["guest_bytes"] = self.earlier.guest_bytes(up_to=self.earlier.newest)
         self.add(events.note(time(), index=note))
         self.unindexed = 0
 
@@ -167,7 +167,7 @@ class Directory(AppendOutput):
         """The name that the next file must sort after."""
         if self.path:
             return basename(self.path)
-        listed_at_opening = self._owner.inherited.outline.get(self.name)
+        listed_at_opening = self._owner.past.outline.get(self.name)
         if listed_at_opening and self._owner.setup.guest is None:
             return listed_at_opening.names[-1]
         return max((name for name in self.store.names(self.name) if "tfevents" in name), default="")
@@ -195,14 +195,14 @@ class Directories:
         is_unseen = is_unconcerned or store.is_write_only
         outline = {} if is_unseen else outline_of(store, options.rank, self.ranks_met)
         advance()
-        self.inherited = Inheritance(store, outline, naming.mark_of(setup.attempt))
+        self.past = Past(store, outline, naming.mark_of(setup.attempt))
         if setup.guest is None:
-            for holding in self.inherited.holdings.values():
-                holding.growing()  # fixes their sizes: what they gain from now on is not earlier
+            for earlier in self.past.homes.values():
+                earlier.growing()  # fixes their sizes: what they gain from now on is not earlier
                 advance()
         self._placed: dict[str, Directory] = {}
-        holdings = self.inherited.holdings.values()
-        self._taken = {_folded(each.directory) for each in holdings if naming.hint_in(each.newest)}
+        homes = self.past.homes.values()
+        self._taken = {_folded(each.directory) for each in homes if naming.hint_in(each.newest)}
 
     def of_rank(self, rank: int) -> "Directories":
         options = self.setup.options._replace(rank=rank)
@@ -221,8 +221,8 @@ class Directories:
         return self._placed[directory]
 
     def at(self, home: Home) -> Directory:
-        """The output for a directory that is open or inherited, wherever it now is."""
-        return self.open.get(home) or self._new(self.inherited.holdings[home].directory, home)
+        """The output for a directory that is open or was there before, wherever it now is."""
+        return self.open.get(home) or self._new(self.past.homes[home].directory, home)
 
     def aside(self, directory: Directory) -> str:
         top = naming.rank_directory(self.setup.options.rank)
@@ -231,7 +231,7 @@ class Directories:
     def _place(self, directory: str) -> Directory:
         options = self.setup.options
         home = Home.of(options.layout, directory)
-        if home in self.open or home in self.inherited.holdings:
+        if home in self.open or home in self.past.homes:
             return self.at(home)
         name = join(naming.rank_directory(options.rank), directory).rstrip("/")
         if directory and _folded(name) in self._taken and not options.verbatim:
@@ -242,7 +242,7 @@ class Directories:
     def _new(self, name: str, home: Home) -> Directory:
         options = self.setup.options
         directory = self.open[home] = Directory(name, home, self)
-        if directory.holding and not (options.verbatim or self.setup.is_copy):
+        if directory.earlier and not (options.verbatim or self.setup.is_copy):
             directory.take_over()
         if len(self.open) == _MANY_DIRECTORIES + 1 and options.layout == "key":
             log.warning(

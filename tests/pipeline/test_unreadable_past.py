@@ -8,7 +8,6 @@ import shutil
 import pytest
 
 import aiotb
-from aiotb.storage import catalogs
 from aiotb.storage.local import LocalStore
 from aiotb.writing.recording import Recording
 from tests.support.runs import curve, line, log
@@ -80,8 +79,8 @@ def test_whichever_read_fails_no_point_is_lost_and_the_curve_is_right(
     assert first > 1
 
 
-def test_a_cut_reaches_the_files_of_a_crowded_directory_that_cannot_be_listed(tmp_path, reads):
-    write_attempts(tmp_path, catalogs.CROWDED + 2)
+def test_a_cut_reaches_the_files_of_many_attempts_that_cannot_be_read(tmp_path, reads):
+    write_attempts(tmp_path, 34)
     resume_while_reads_fail(tmp_path, "key", reads, range(1000))
     assert reads.failures
 

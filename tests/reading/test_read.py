@@ -164,9 +164,9 @@ def test_a_file_that_is_no_event_file_is_named_as_such(tmp_path, content, verdic
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    header = Event(note={"header": {"format_version": 3}})
+    header = Event(note={"header": {"format_version": 99}})
     (tmp_path / "events.out.tfevents.1").write_bytes(events.record(header))
-    with pytest.raises(aiotb.Error, match=r"format 3.*upgrade"):
+    with pytest.raises(aiotb.Error, match=r"format 99.*upgrade"):
         aiotb.read(tmp_path).keys()
 
 

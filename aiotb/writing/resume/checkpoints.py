@@ -2,9 +2,8 @@
 
 The file must say how much of each event file there was, without naming them all: in a bucket each
 flush makes one more. So for each directory it gives two names. Files up to the newest that the
-attempt inherited were there whole, and so were the attempt's own, up to its newest. Only files that
-may grow, and those of other writers, are listed with their sizes. Of the latter a checkpoint lists
-what has changed, and it points to the previous checkpoint that had any such change.
+attempt found were there whole, and so were the attempt's own, up to its newest. Only files that
+may grow, and those of other writers, are listed with their sizes.
 """
 
 import json
@@ -19,7 +18,7 @@ from aiotb.reading.listing import home_of
 from aiotb.settings.options import Checkpoint
 from aiotb.storage import Store, naming
 from aiotb.writing.directories import Directories
-from aiotb.writing.resume.inheritance import Inheritance, outline_of
+from aiotb.writing.resume.past import Past, outline_of
 
 _GUESTS = ".checkpoints/guests"
 
@@ -29,7 +28,7 @@ class Saved(NamedTuple):
 
     sizes: Mapping[str, int] = {}  # by file name
     steps: Mapping[Key, int] = {}  # the highest, for the other ranks to go back to
-    newest: Mapping[str, tuple[str, str]] = {}  # by home: the inherited file and the own file
+    newest: Mapping[str, tuple[str, str]] = {}  # by home: the last file found, and the last written
     mark: str = ""  # in the names of the attempt's files
     epochs: dict[str | None, int] | None = None
     job: int | None = None  # None in format 1
@@ -41,69 +40,58 @@ class Saved(NamedTuple):
         """How many of a file's bytes there were at the checkpoint."""
         if file.name in self.sizes:
             return self.sizes[file.name]
-        inherited, own = self.newest.get("-".join(home_of(file)), ("", ""))
+        found, own = self.newest.get("-".join(home_of(file)), ("", ""))
         was_own = file.name <= own and _is_own(file.name, self.mark)
-        return file.size if was_own or file.name <= inherited else 0
+        return file.size if was_own or file.name <= found else 0
 
 
-class Saver:
-    """Saves the checkpoints of one attempt. All that it has accepted must be in storage by then."""
+def save(
+    directories: Directories,
+    name: str,
+    steps: dict[Key, int],
+    epochs: dict[str | None, int],
+    job: int,
+) -> None:
+    """Save a checkpoint. All that the attempt has accepted must be in storage by then."""
+    setup, store = directories.setup, directories.setup.store
+    # To a guest every file is another writer's, since the attempt beside it is still at work.
+    mark = "" if setup.guest else naming.mark_of(setup.attempt)
+    newest = {home: [earlier.newest, ""] for home, earlier in directories.past.homes.items()}
+    sizes = _changes_by_others(directories, mark)
+    for home, directory in directories.open.items():
+        if directory.path is not None:
+            newest.setdefault(home, ["", ""])[1] = basename(directory.path)
+            if store.appendable:
+                sizes[basename(directory.path)] = store.size(directory.path)
+    content = {
+        "format": FORMAT_VERSION,
+        "mark": mark,
+        "newest": {"-".join(home): names for home, names in newest.items()},
+        "sizes": sizes,
+        "steps": [(*key, step) for key, step in steps.items()],
+        "epochs": list(epochs.items()),
+        "job": job,
+        "rank": setup.options.rank,
+    }
+    store.put(_path(name), json.dumps(content).encode())
 
-    def __init__(self, directories: Directories) -> None:
-        self._directories, self._store = directories, directories.setup.store
-        setup = directories.setup
-        # To a guest every file is another writer's, since the attempt beside it is still at work.
-        self._mark = "" if setup.guest else naming.mark_of(setup.attempt)
-        self._others: dict[str, int] = {}  # the sizes that the checkpoints so far have listed
-        self._previous: str | None = None
 
-    def save(
-        self, name: str, steps: dict[Key, int], epochs: dict[str | None, int], job: int
-    ) -> None:
-        holdings = self._directories.inherited.holdings
-        newest = {home: [holding.newest, ""] for home, holding in holdings.items()}
-        own_sizes = {}
-        for home, directory in self._directories.open.items():
-            if directory.path is not None:
-                newest.setdefault(home, ["", ""])[1] = basename(directory.path)
-                if self._store.appendable:
-                    own_sizes[basename(directory.path)] = self._store.size(directory.path)
-        changes = self._changes_by_others()
-        content = {
-            "format": FORMAT_VERSION,
-            "mark": self._mark,
-            "newest": {"-".join(home): names for home, names in newest.items()},
-            "sizes": changes | own_sizes,
-            "previous": self._previous,
-            "steps": [(*key, step) for key, step in steps.items()],
-            "epochs": list(epochs.items()),
-            "job": job,
-            "rank": self._directories.setup.options.rank,
-        }
-        self._store.put(_path(name), json.dumps(content).encode())
-        if changes:
-            self._others.update(changes)
-            self._previous = name
-
-    def _changes_by_others(self) -> dict[str, int]:
-        setup, store = self._directories.setup, self._store
-        if store.is_write_only or not (store.appendable or setup.guest or _has_guests(store)):
-            return {}
-        changes = {}
-        now = Inheritance(store, outline_of(store, setup.options.rank))
-        for home, holding in now.holdings.items():
-            before = self._directories.inherited.holdings.get(home)
-            sizes_before = {file.name: file.size for file in before.growing()} if before else {}
-            since = [
-                name
-                for name in holding.regular_after(before.newest if before else "")
-                if not _is_own(name, self._mark)
-            ]
-            for name in (*since, *holding.guests, *filter(holding.has, sizes_before)):
-                size = holding.file(name).size
-                if size != self._others.get(name, None if setup.guest else sizes_before.get(name)):
-                    changes[name] = size
-        return changes
+def _changes_by_others(directories: Directories, mark: str) -> dict[str, int]:
+    """The sizes of the files that other writers have made or added to since the opening."""
+    setup, store = directories.setup, directories.setup.store
+    if store.is_write_only or not (store.appendable or setup.guest or _has_guests(store)):
+        return {}
+    changes = {}
+    for home, now in Past(store, outline_of(store, setup.options.rank)).homes.items():
+        before = directories.past.homes.get(home)
+        sizes_before = {file.name: file.size for file in before.growing()} if before else {}
+        since = now.regular_after(before.newest if before else "")
+        others = [name for name in since if not _is_own(name, mark)]
+        for name in (*others, *now.guests, *filter(now.has, sizes_before)):
+            size = now.file(name).size
+            if setup.guest or size != sizes_before.get(name):
+                changes[name] = size
+    return changes
 
 
 def announce_guest(store: Store) -> None:
@@ -146,7 +134,7 @@ def load(store: Store, position: Checkpoint, rank: int) -> Saved:
 
 
 def _read(store: Store, name: str) -> tuple[Saved, str | None]:
-    """A checkpoint's own file, and the name of the one that it builds on."""
+    """A checkpoint's own file, and the name of the one that it builds on, as format 2's may."""
     data = store.read(_path(name))
     try:
         return _parsed(json.loads(data))
@@ -166,7 +154,7 @@ def _parsed(content: Any) -> tuple[Saved, str | None]:
     epochs = {split: _natural(epoch) for split, epoch in content["epochs"]}
     mark, job = _text(content["mark"]), _natural(content["job"])
     saved = Saved(sizes, steps, newest, mark, epochs, job, content.get("rank"))
-    previous = content["previous"]
+    previous = content.get("previous")
     if previous is not None and not previous.isalnum():
         raise ValueError(f"{previous!r} is not the name of a checkpoint")
     return saved, previous

@@ -39,7 +39,7 @@ class Resumer:
 
     def __init__(self, directories: Directories, steps: Steps, has_other_ranks: bool) -> None:
         self._directories, self._steps = directories, steps
-        self._inherited, self._setup = directories.inherited, directories.setup
+        self._past, self._setup = directories.past, directories.setup
         self._has_other_ranks = has_other_ranks
         self._replacing_below: dict[int, int] = {}  # by route
         self._highest_kept: dict[int, int] = {}  # by route, until it has reached that step
@@ -51,7 +51,7 @@ class Resumer:
         """Deal with the first call of each of these routes."""
         cuts = []
         for route, step in first_steps:
-            highest = self._inherited.highest(route.key)
+            highest = self._past.highest(route.key)
             if self._setup.guest or self._setup.options.rewind_to is not None:
                 if highest is not None:
                     self._go_on_after(route, highest)
@@ -73,7 +73,7 @@ class Resumer:
             lowest = steps[steps.searchsorted(window.start) :][:1].tolist()
             if lowest and lowest[0] in window:
                 self._lowering[route.id] = range(window.start, lowest[0])
-                cuts.append((route, lowest[0], self._inherited.highest(route.key)))
+                cuts.append((route, lowest[0], self._past.highest(route.key)))
         self._cut(cuts, announce=False)
 
     def replace(self, late: Array) -> None:
@@ -116,12 +116,12 @@ class Resumer:
         lowest_cut = max(LOWEST_STEP, first_step - lag)
         if lag:
             self._lowering[route.id] = range(lowest_cut, first_step)
-        if highest is not None or self._has_other_ranks or self._inherited.is_unread(route.key):
+        if highest is not None or self._has_other_ranks or self._past.is_unread(route.key):
             self._steps.raise_floor(route, lowest_cut)
             self._replacing_below[route.id] = lowest_cut
 
     def _cut(self, cuts: list[tuple[Route, int, int | None]], announce: bool = True) -> None:
-        """Each is a route, the step to cut at, and the highest step that the route inherits."""
+        """Each is a route, the step to cut at, and the highest step that the route had before."""
         notes: dict[Directory, tuple[dict[str, Extent], dict[Key, int]]]
         notes = defaultdict(lambda: ({}, {}))
         superseded = []
@@ -129,7 +129,7 @@ class Resumer:
             if highest is not None and highest >= step:
                 superseded.append(f"{route.key} from step {step} to {highest}")
                 self._purge(route, step)
-            if self._has_other_ranks or self._inherited.holders(route.key):
+            if self._has_other_ranks or self._past.homes_of(route.key):
                 directory = self._directories.of(route.directory)
                 extents, steps = notes[directory]
                 extents.update(self._other_layouts(route, directory))
@@ -142,17 +142,17 @@ class Resumer:
     def _other_layouts(self, route: Route, directory: Directory) -> dict[str, Extent]:
         """The files elsewhere that may hold a route's key, and that `directory` has yet to name."""
         extents = {}
-        for home, holding in self._inherited.holders(route.key).items():
+        for home, earlier in self._past.homes_of(route.key).items():
             if home != directory.home and (directory, home) not in self._named:
                 self._named.add((directory, home))
-                extents.update(holding.extents())
+                extents.update(earlier.extents())
         return extents
 
     def _purge(self, route: Route, step: int) -> None:
         """Have the Python loader forget the superseded points too, where no other key suffers."""
         for shown in route.shown_as or (route,):
             directory = self._directories.of(shown.directory)
-            if shown.tag in directory.survey.highest and directory.holds_only(shown.tag):
+            if shown.tag in directory.overview.highest and directory.holds_only(shown.tag):
                 directory.add(events.purge(time(), step))
 
     def _announce(self, superseded: list[str]) -> None:

@@ -18,8 +18,8 @@ from aiotb.storage import naming
 from aiotb.writing.directories import Directories
 from aiotb.writing.outputs import Output
 from aiotb.writing.resume import checkpoints, targets
-from aiotb.writing.resume.inheritance import Inheritance, outline_of
 from aiotb.writing.resume.jobs import Jobs
+from aiotb.writing.resume.past import Past, outline_of
 from aiotb.writing.resume.purging import purge
 from aiotb.writing.resume.rewind import Rewind
 from aiotb.writing.setup import Setup
@@ -97,9 +97,9 @@ class Opening:
         """The files are listed before the journals, since a rank writes its journal first."""
         store, options = self._setup.store, self._setup.options
         others = (self.other_ranks | {0}) - {options.rank}
-        has_files = bool(self.directories.inherited.holdings)
+        has_files = bool(self.directories.past.homes)
         if not has_files and not jobs.is_first_job_under_way(options.rank, options.world_size):
-            has_files = any(Inheritance(store, outline_of(store, rank)).holdings for rank in others)
+            has_files = any(Past(store, outline_of(store, rank)).homes for rank in others)
             has_files &= not Jobs(store).is_first_job_under_way(options.rank, options.world_size)
         if has_files:
             raise RefusalError(
@@ -110,7 +110,7 @@ class Opening:
             )
 
     def _rewind(self, directories: Directories, to: Checkpoint | int) -> None:
-        if not directories.inherited.holdings:
+        if not directories.past.homes:
             return
         rank, saved = directories.setup.options.rank, checkpoints.Saved()
         target: targets.Target
@@ -121,7 +121,7 @@ class Opening:
             if saved.is_known and to["rank"] == rank:
                 target = targets.OwnPosition(saved)
             else:
-                target = targets.OthersPosition(saved, to, directories.inherited)
+                target = targets.OthersPosition(saved, to, directories.past)
         rewind = Rewind(directories, target, self._advance)
         rewind.apply()
         if directories is self.directories:
@@ -131,10 +131,10 @@ class Opening:
     def _hparams_of_format_1(self) -> dict[str, Any] | None:
         """Such an attempt has no journal. Its hparams begin its file at the top of the run."""
         top = naming.Home.of(self._setup.options.layout, "")
-        holding = self.directories.inherited.holdings.get(top)
-        if holding is None:
+        earlier = self.directories.past.homes.get(top)
+        if earlier is None:
             return None
-        file = holding.file(holding.newest)
+        file = earlier.file(earlier.newest)
         return EventFile(file.store, file.path, min(file.size, _HEAD_OF_A_FILE)).contents.hparams
 
     def _warn_of_changes(self, before: Mapping[str, Any] | None, now: Mapping[str, Any]) -> None:

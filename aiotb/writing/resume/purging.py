@@ -8,9 +8,9 @@ from time import time
 
 from aiotb.format import events
 from aiotb.reading.event_file import EventFile
-from aiotb.reading.survey import shown_tags
 from aiotb.storage.naming import Home
 from aiotb.writing.directories import Directories
+from aiotb.writing.resume.earlier_files import shown_tags
 
 _TOP = Home.of("run", "")
 
@@ -18,7 +18,7 @@ _TOP = Home.of("run", "")
 def purge(directories: Directories, step: int) -> None:
     """Add the records that make TensorBoard and `read` forget the points from `step` on."""
     directories.of("").add(events.purge(time(), step, _shown_in(directories, _TOP)))
-    by_home = {home: each.files() for home, each in directories.inherited.holdings.items()}
+    by_home = {home: each.files() for home, each in directories.past.homes.items()}
     if by_home.keys() <= {_TOP}:
         return
     attempts = _attempts_of(by_home.get(_TOP, ()))
@@ -31,12 +31,12 @@ def purge(directories: Directories, step: int) -> None:
 
 
 def _shown_in(directories: Directories, home: Home) -> list[str]:
-    holding = directories.inherited.holdings.get(home)
-    if holding is None:
+    earlier = directories.past.homes.get(home)
+    if earlier is None:
         return []
-    if any(file.home for file in holding.files()):  # a native logger's tails name hidden tags too
-        return shown_tags(holding.files())
-    return list(holding.survey.highest)
+    if any(file.home for file in earlier.files()):  # a native logger's tails name hidden tags too
+        return shown_tags(earlier.files())
+    return list(earlier.overview.highest)
 
 
 def _is_named_after(folder: str, tags: list[str]) -> bool:

@@ -24,11 +24,10 @@ from aiotb.messages import log
 from aiotb.reading import stored
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.stored import Stored
-from aiotb.reading.survey import shown_tags
 from aiotb.storage.naming import Home
 from aiotb.writing.directories import Directories
 from aiotb.writing.drawing import draw
-from aiotb.writing.resume.holding import Survey
+from aiotb.writing.resume.earlier_files import Overview, shown_tags
 from aiotb.writing.resume.targets import Target
 
 _DRAWN = (Role.SHOWN, Role.DISPLAY)
@@ -54,7 +53,7 @@ class Rewind:
     def __init__(self, directories: Directories, target: Target, advance: Callable[[], None]):
         self.epochs: dict[str | None, int] = {}
         """The epochs in force at the surviving point with the highest step."""
-        self._directories, self._holdings = directories, directories.inherited.holdings
+        self._directories, self._homes = directories, directories.past.homes
         self._target, self._advance = target, advance
         self._furthest = LOWEST_STEP
         self._files = lru_cache(self._files_of)
@@ -62,14 +61,14 @@ class Rewind:
 
     def apply(self) -> None:
         changed = 0
-        for home, holding in self._holdings.items():
+        for home, earlier in self._homes.items():
             files = self._files((home,))
             for file in files:
                 file.load()
                 self._advance()
             tags = {held: label[0] for file in files for held, label in file.labels.items()}
             curves = [(tag, self._rewound(*held)) for held, tag in tags.items()]
-            holding.survey = _survey_of(files, curves)
+            earlier.overview = _overview_of(files, curves)
             self._write(home, files, curves)
             changed += sum(curve.changes_from is not None for _, curve in curves)
             for file in files:
@@ -126,14 +125,14 @@ class Rewind:
         homes: dict[Key, tuple[Home, ...]] = {}
 
         def candidates(key: Key) -> list[EventFile]:
-            homes[key] = tuple(self._directories.inherited.holders(key))
+            homes[key] = tuple(self._directories.past.homes_of(key))
             return self._files(homes[key])
 
         found = stored.load(key, kind, candidates)
         return found, *self._restarts(homes[found.source])
 
     def _files_of(self, homes: tuple[Home, ...]) -> list[EventFile]:
-        files = [file for home in homes for file in self._holdings[home].files()]
+        files = [file for home in homes for file in self._homes[home].files()]
         return sorted(files, key=lambda file: file.name)
 
     def _restarts_of(self, homes: tuple[Home, ...]) -> tuple[Restarts, Restarts]:
@@ -164,7 +163,7 @@ class Rewind:
                 self._advance()
         if purged_from is not None:
             directory = self._directories.at(home)
-            directory.index(directory.survey.highest, directory.survey.definitions)
+            directory.index(directory.overview.highest, directory.overview.definitions)
 
 
 def _note(files: list[EventFile], shortened: dict[str, Extent]) -> Supersession:
@@ -177,11 +176,11 @@ def _note(files: list[EventFile], shortened: dict[str, Extent]) -> Supersession:
     return Supersession(named, void_after=last_keeping if len(named) < len(shortened) else None)
 
 
-def _survey_of(files: list[EventFile], curves: list[tuple[str, _Curve]]) -> Survey:
+def _overview_of(files: list[EventFile], curves: list[tuple[str, _Curve]]) -> Overview:
     highest = {tag: curve.highest for tag, curve in curves if curve.highest is not None}
     definitions = {name: each for file in files for name, each in file.contents.definitions.items()}
     indexes = [file.contents.index for file in files if not file.account.is_guest]
-    return Survey(highest, definitions, next(filter(None, reversed(indexes)), None))
+    return Overview(highest, definitions, next(filter(None, reversed(indexes)), None))
 
 
 def _unfinished_purges(files: list[EventFile]) -> list[int]:

@@ -17,7 +17,7 @@ from aiotb.reading.event_file import EventFile
 from aiotb.reading.stored import Stored
 from aiotb.settings.options import Checkpoint
 from aiotb.writing.resume.checkpoints import Saved
-from aiotb.writing.resume.inheritance import Inheritance
+from aiotb.writing.resume.past import Past
 
 Uncut = Callable[[Key], Stored]
 """Gives the scalars of a key that are left once the target's bytes have been taken away."""
@@ -52,8 +52,8 @@ class OwnPosition(Target):
 
 
 class OthersPosition(Target):
-    def __init__(self, saved: Saved, position: Checkpoint, inherited: Inheritance) -> None:
-        self._saved, self._time, self._inherited = saved, position["time"], inherited
+    def __init__(self, saved: Saved, position: Checkpoint, past: Past) -> None:
+        self._saved, self._time, self._past = saved, position["time"], past
         self._deadline: float | None = None
 
     def kept(self, file: EventFile) -> int:
@@ -99,5 +99,5 @@ class OthersPosition(Target):
 
     @cached_property
     def _first_opening(self) -> float:
-        holdings = self._inherited.holdings.values()
-        return min(file.account.opened for holding in holdings for file in holding.files())
+        homes = self._past.homes.values()
+        return min(file.account.opened for earlier in homes for file in earlier.files())

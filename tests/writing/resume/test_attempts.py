@@ -42,8 +42,13 @@ def as_the_python_loader_draws(directory, tag):
 @pytest.fixture
 def set_clock(monkeypatch):
     def set_clock(ahead):
-        modules = "pipeline.launch", "pipeline.caller.session", "pipeline.caller.packing", "sync"
-        for module in (*modules, "recording.directories"):
+        modules = (
+            "pipeline.launch",
+            "pipeline.caller.session",
+            "pipeline.caller.packing",
+            "loggers.blocking",
+        )
+        for module in (*modules, "writing.directories"):
             monkeypatch.setattr(f"aiotb.{module}.time", lambda: time.time() + ahead)
 
     return set_clock

@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 import aiotb
 from aiotb.reading.updates import Poller
-from aiotb.storage import catalogs, store_at
+from aiotb.storage import store_at
 from aiotb.writing import directories
 from tests.support.buckets import Bucket
 
@@ -81,8 +81,6 @@ class Lives(RuleBasedStateMachine):
         self.patches, self.skew, self.positions = pytest.MonkeyPatch(), 0, []
         for module in (directories, aiotb.pipeline.launch, aiotb.pipeline.caller.session):
             self.patches.setattr(module, "time", lambda: time.time() + self.skew)
-        self.patches.setattr(catalogs, "CROWDED", 3)
-        self.patches.setattr(catalogs, "KEPT", 2)
         self.follower, self.followed = Poller(store_at(self.path)), defaultdict(list)
         self.loggers = []
         self.launch(world_size, calls)

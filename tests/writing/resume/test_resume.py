@@ -254,3 +254,12 @@ def test_after_a_rewind_the_last_step_that_was_kept_is_replaced_too(tmp_path, la
             if flush:
                 logger.flush()
     assert curve(tmp_path, "x") == line(0, first) + line(first, 7, 100)
+
+
+def test_the_catalog_of_an_earlier_release_is_passed_over(tmp_path):
+    with aiotb.SyncLogger(tmp_path) as logger:
+        log(logger, "x", line(0, 6))
+    (tmp_path / "x" / ".catalog").write_bytes(b"events.out.tfevents.9/\0deadbeef")
+    with aiotb.SyncLogger(tmp_path) as logger:
+        log(logger, "x", line(3, 4))
+    assert curve(tmp_path, "x") == line(0, 4)

@@ -12,12 +12,12 @@ from aiotb.reading.listing import event_files, home_of, root_of
 from aiotb.storage import Store, naming
 from aiotb.storage.naming import Home
 from aiotb.storage.store import Outline
-from aiotb.writing.resume.holding import Holding
+from aiotb.writing.resume.earlier_files import EarlierFiles
 
 _SPLITS_CONSULTED = 4  # for the definition of a new key
 
 
-class Inheritance:
+class Past:
     """The event files of one rank, less those of nested runs and those that bear `own_mark`.
 
     An attempt's own files are there if one of its copies was quicker to write than it was to open.
@@ -26,26 +26,26 @@ class Inheritance:
     def __init__(self, store: Store, outline: Outline, own_mark: str = "") -> None:
         self.outline, self._store = outline, store
         self._has_foreign_files = False
-        holdings: dict[Home, Holding] = defaultdict(lambda: Holding(store))
+        homes: dict[Home, EarlierFiles] = defaultdict(lambda: EarlierFiles(store))
         for directory, folder in outline.items():
             for group in self._groups(directory, folder.names):
                 names, sample = group, EventFile(store, join(directory, group[0]), 0)
                 if own_mark and naming.is_by_guest(sample.name):
                     names = [name for name in group if own_mark not in name]
                 if names and not root_of(sample):
-                    holdings[home_of(sample)].add(names, directory, folder)
-        self.holdings = dict(holdings)
-        used = {home.layout for home in holdings}
+                    homes[home_of(sample)].add(names, directory, folder)
+        self.homes = dict(homes)
+        used = {home.layout for home in homes}
         self._layouts = [layout for layout in naming.LAYOUTS if layout in used]
 
-    def holders(self, key: Key) -> dict[Home, Holding]:
+    def homes_of(self, key: Key) -> dict[Home, EarlierFiles]:
         """The homes that may hold a key. There are several if the run's layout has changed."""
-        homes = [Home.of(layout, naming.place(key, layout)[0]) for layout in self._layouts]
+        possible = [Home.of(layout, naming.place(key, layout)[0]) for layout in self._layouts]
         if self._has_foreign_files:  # their directories are splits, and are not escaped
-            homes.append(Home.of("split", key.split or ""))
-        return {home: self.holdings[home] for home in homes if home in self.holdings}
+            possible.append(Home.of("split", key.split or ""))
+        return {home: self.homes[home] for home in possible if home in self.homes}
 
-    def neighbours(self, key: Key) -> list[Holding]:
+    def neighbours(self, key: Key) -> list[EarlierFiles]:
         """Where to look for the definition of a key that is new to the run, nearest first.
 
         They are few, however many keys the run has: one for the key's name, one for each group
@@ -56,33 +56,33 @@ class Inheritance:
         return [*filter(None, nearest), *self._newest_shared]
 
     @cached_property
-    def _newest_below(self) -> dict[str, Holding]:
+    def _newest_below(self) -> dict[str, EarlierFiles]:
         """For each folder, the newest home of a single key in or below it."""
-        newest: dict[str, Holding] = {}
-        for home, holding in sorted(self.holdings.items(), key=lambda item: item[1].newest):
+        newest: dict[str, EarlierFiles] = {}
+        for home, earlier in sorted(self.homes.items(), key=lambda item: item[1].newest):
             if home.layout == "key":
-                first, _, rest = holding.directory.partition("/")
-                folder = rest if naming.RANK_DIRECTORY.fullmatch(first) else holding.directory
-                newest.update(dict.fromkeys(_and_parents(folder), holding))
+                first, _, rest = earlier.directory.partition("/")
+                folder = rest if naming.RANK_DIRECTORY.fullmatch(first) else earlier.directory
+                newest.update(dict.fromkeys(_and_parents(folder), earlier))
         return newest
 
     @cached_property
-    def _newest_shared(self) -> list[Holding]:
-        shared = (holding for home, holding in self.holdings.items() if home.layout != "key")
+    def _newest_shared(self) -> list[EarlierFiles]:
+        shared = (earlier for home, earlier in self.homes.items() if home.layout != "key")
         ours = [each for each in shared if naming.hint_in(each.newest)]  # others define nothing
-        return heapq.nlargest(_SPLITS_CONSULTED, ours, key=lambda holding: holding.newest)
+        return heapq.nlargest(_SPLITS_CONSULTED, ours, key=lambda earlier: earlier.newest)
 
     def highest(self, key: Key) -> int | None:
         """The highest step that earlier attempts left of a key."""
         found = (
-            holding.survey.highest.get(_tag_of(key, home))
-            for home, holding in self.holders(key).items()
+            earlier.overview.highest.get(_tag_of(key, home))
+            for home, earlier in self.homes_of(key).items()
         )
         return max((step for step in found if step is not None), default=None)
 
     def is_unread(self, key: Key) -> bool:
         """Whether some files that may hold a key could not be read, so `highest` may miss steps."""
-        return not all(holding.survey.is_whole for holding in self.holders(key).values())
+        return not all(earlier.overview.is_whole for earlier in self.homes_of(key).values())
 
     def _groups(self, directory: str, names: list[str]) -> Iterator[list[str]]:
         """Split a directory's names by their hints, with little work for each name."""

@@ -1,11 +1,11 @@
-"""The files that an attempt found in one home, and what they add up to.
+"""The files that earlier attempts left in one directory, and what they add up to.
 
 A run that has been resumed a thousand times has a thousand files in each directory, and an attempt
-must not pay for each of them. So a holding begins with names only, and in a crowded directory with
-just the newest. It asks for the size of those files that may still be growing. The rest is read
-when the directory is first used, from its newest file back to the first index.
+must not pay for each of them. So it begins with their names alone, and asks for the size of those
+files that may still be growing. The rest is read when the directory is first used, from its newest
+file back to the first index.
 
-By then the writer is in the middle of a batch, which an error would lose. So `survey`, `extents`
+By then the writer is in the middle of a batch, which an error would lose. So `overview`, `extents`
 and `new_extents` raise no `OSError`. If storage fails them, they warn and give what is known.
 
 A *guest* is a copy of a logger or an appender. It writes beside the *regular* attempts, which
@@ -14,26 +14,25 @@ follow one another.
 
 import bisect
 import sys
-from collections.abc import Iterator
 from functools import cached_property
 from posixpath import join
 from typing import NamedTuple
 
 from aiotb.attempts.accounts import Extent
 from aiotb.errors import Error
-from aiotb.format.points import Definition
+from aiotb.format.points import LOWEST_STEP, Definition, Role
 from aiotb.messages import log
-from aiotb.reading.contents import Index
+from aiotb.reading.contents import Contents, Index
 from aiotb.reading.event_file import EventFile
-from aiotb.reading.survey import raise_steps, tail_of
-from aiotb.storage import Store, catalogs, naming
+from aiotb.storage import Store, naming
 from aiotb.storage.store import Folder, Outline
 
 _MAY_BE_ALIVE = 2  # of a directory's regular files, how many of the newest
 _COST_OF_A_FILE = 4096  # opening one takes about as long as reading this many bytes
+_FIRST_WINDOW = 1 << 14  # bytes at the end of a file
 
 
-class Survey(NamedTuple):
+class Overview(NamedTuple):
     """What the files of one directory add up to."""
 
     highest: dict[str, int]  # steps, by tag
@@ -43,7 +42,7 @@ class Survey(NamedTuple):
     is_whole: bool = True
 
 
-class Holding:
+class EarlierFiles:
     """The files of one home, by name. The lists are sorted."""
 
     def __init__(self, store: Store) -> None:
@@ -52,7 +51,6 @@ class Holding:
         self._store = store
         self._folders: Outline = {}  # more than one, if the home has been moved
         self._files: dict[str, EventFile] = {}
-        self._oldest_known: dict[str, str] = {}  # by directory, where older files are left out
 
     def add(self, names: list[str], directory: str, folder: Folder) -> None:
         """Add files that have one hint, or none."""
@@ -60,8 +58,6 @@ class Holding:
         listed += names
         listed.sort()
         self._folders[directory] = folder
-        if not folder.is_whole and naming.is_by_regular_attempt(names[0]):
-            self._oldest_known[directory] = names[0]
 
     @property
     def newest(self) -> str:
@@ -81,16 +77,12 @@ class Holding:
         return self._files[name]
 
     def files(self) -> list[EventFile]:
-        self._list_back_to("")
         return [self.file(name) for name in sorted(self._regular + self.guests)]
 
     def has(self, name: str) -> bool:
-        if not naming.is_by_guest(name):
-            self._list_back_to(name)
         return any(folder.has(name) for folder in self._folders.values())
 
     def regular_after(self, name: str) -> list[str]:
-        self._list_back_to(name)
         return self._regular[bisect.bisect_right(self._regular, name) :]
 
     def growing(self) -> list[EventFile]:
@@ -109,7 +101,7 @@ class Holding:
 
     def new_extents(self) -> dict[str, Extent]:
         """The files that the directory's notes do not yet name, or that may have grown since."""
-        index = self.survey.last_index
+        index = self.overview.last_index
         if index is None:
             return self.extents()
         try:
@@ -118,12 +110,12 @@ class Holding:
             return self.extents()
 
     @cached_property
-    def survey(self) -> Survey:
+    def overview(self) -> Overview:
         try:
-            return self._with_guests(self._survey_of_regular_files())
+            return self._with_guests(self._overview_of_regular_files())
         except (OSError, Error) as error:
             _warn_of_unreadable_past(error)
-            return Survey({}, {}, is_whole=False)
+            return Overview({}, {}, is_whole=False)
 
     def _extents_since(self, index: Index) -> dict[str, Extent]:
         new = len(self.regular_after(index.newest))
@@ -143,54 +135,75 @@ class Holding:
         extents = dict.fromkeys(self._regular, Extent(sys.maxsize))
         return extents | {name: Extent(file.size) for name, file in self._files.items()}
 
-    def _survey_of_regular_files(self) -> Survey:
-        found = Survey({}, {})
-        for name in self._regular_newest_first():
-            tail = tail_of(self.file(name))
-            found = Survey(
+    def _overview_of_regular_files(self) -> Overview:
+        found = Overview({}, {})
+        for name in reversed(self._regular):
+            tail = _tail_of(self.file(name))
+            found = Overview(
                 tail.highest | found.highest,  # a later attempt may have cut a key back
                 tail.definitions | found.definitions,
                 tail.last_index,
-                found.cost + tail.unindexed + _COST_OF_A_FILE,
+                found.cost + tail.cost,
             )
             if tail.last_index:
                 break
         return found
 
-    def _with_guests(self, found: Survey) -> Survey:
+    def _with_guests(self, found: Overview) -> Overview:
         summed_up = found.last_index.newest if found.last_index else ""
         for name in reversed(self.guests):
             if name <= summed_up:
                 break
-            tail = tail_of(self.file(name))
+            tail = _tail_of(self.file(name))
             raise_steps(found.highest, tail.highest)
             found = found._replace(
                 definitions=tail.definitions | found.definitions,
-                cost=found.cost + tail.unindexed + _COST_OF_A_FILE,
+                cost=found.cost + tail.cost,
             )
             if tail.last_index:
                 summed_up = max(summed_up, tail.last_index.newest)
         return found
 
-    def _regular_newest_first(self) -> Iterator[str]:
-        newest = self._regular[-catalogs.KEPT :]
-        yield from reversed(newest)
-        self._list_back_to("")
-        yield from reversed(self._regular[: -len(newest)])
-
-    def _list_back_to(self, name: str) -> None:
-        """Find the regular files that a catalog left out, if any of them may be this new."""
-        for directory, oldest in self._oldest_known.copy().items():
-            if name >= oldest:
-                continue
-            hint, names = naming.hint_in(oldest), self._store.names(directory)
-            older = [each for each in names if each < oldest and naming.hint_in(each) == hint]
-            self._regular = sorted(self._regular + older)
-            self._folders[directory] = Folder(sorted(self._folders[directory].names + older), {})
-            del self._oldest_known[directory]
-
     def _directory_of(self, name: str) -> str:
         return next(directory for directory, folder in self._folders.items() if folder.has(name))
+
+
+def raise_steps(highest: dict[str, int], others: dict[str, int]) -> None:
+    for tag, step in others.items():
+        highest[tag] = max(step, highest.get(tag, LOWEST_STEP))
+
+
+def shown_tags(files: list[EventFile]) -> list[str]:
+    """Those of which TensorBoard has been given a value. Reads the files whole."""
+    return sorted({tag for file in files for tag in file.contents.shown_tags()})
+
+
+def _tail_of(file: EventFile) -> Overview:
+    """Read ever more of the file's end, until that has an index in it or is the whole file."""
+    window = _FIRST_WINDOW
+    while True:
+        tail = _tail_from(max(0, file.size - window), file)
+        if tail.last_index or window >= file.size:
+            return tail
+        window *= 8
+
+
+def _tail_from(start: int, file: EventFile) -> Overview:
+    """What the file's last index says, brought up to date with the records that follow it."""
+    contents = Contents(file.store, file.path, start)
+    highest: dict[str, int] = {}
+    for found in contents.scan(file.size, lambda label: True):
+        for (tag, _), points in found.items():
+            counted = points.roles != Role.LATE
+            if contents.index:
+                counted &= points.offsets > contents.index.offset
+            if counted.any():
+                raise_steps(highest, {tag: int(points.steps[counted].max())})
+    index, cost = contents.index, file.size + _COST_OF_A_FILE
+    if index is None:
+        return Overview(highest, contents.definitions, None, cost)
+    definitions = index.definitions | contents.definitions
+    return Overview(index.highest | highest, definitions, index, cost - index.end)
 
 
 def _warn_of_unreadable_past(error: Exception) -> None:
