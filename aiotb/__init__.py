@@ -41,6 +41,7 @@ __all__ = [
     "WriteError",
     "check",
     "follow",
+    "label",
     "patch",
     "read",
     "read_runs",
@@ -68,6 +69,7 @@ _ON_DEMAND = {
     "Update": "aiotb.reading.updates.consumer",
     "check": "aiotb.queries.checking",
     "follow": "aiotb.reading.following",
+    "label": "aiotb.queries.labelling",
     "patch": "aiotb.integrations.patching",
     "read": "aiotb.queries.runs",
     "read_runs": "aiotb.queries.runs",
@@ -83,6 +85,7 @@ if TYPE_CHECKING:
     from aiotb.pipeline.caller.timers import Timer
     from aiotb.queries.bands import Spread
     from aiotb.queries.checking import Findings, Report, check
+    from aiotb.queries.labelling import label
     from aiotb.queries.runs import Best, Run, Runs, read, read_runs
     from aiotb.reading.following import follow
     from aiotb.reading.opened import Record

@@ -136,6 +136,16 @@ class Run:
         return self._opened.definitions
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        """What `aiotb.label` has added, and the tags of a wandb run, sorted."""
+        return self._opened.labels
+
+    @property
+    def note(self) -> str | None:
+        """What `aiotb.label` has noted, or the notes of a wandb run."""
+        return self._opened.note
+
+    @property
     def hparams(self) -> dict[str, Any]:
         """The latest attempt's hyperparameters, as they were given; empty if there are none."""
         return self._opened.hparams

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from aiotb.attempts.journals import Journal, journals_by_folder
+from aiotb.attempts.labels import Change, Changes, Labelling, applied
 from aiotb.attempts.status import Attempt, Status, attempts_of, outcome_of_run
 from aiotb.errors import DamageWarning
 from aiotb.format import hparams, media
@@ -157,6 +158,32 @@ class OpenRun:
                 if file.home is None and file.contents.hparams:
                     by_attempt[file.account.attempt] = file.contents.hparams
         return by_attempt
+
+    @cached_property
+    def labelling(self) -> Labelling:
+        is_file = "" in self.sizes  # its labels lie beside it, where the listing did not look
+        changes = Changes(self.store, is_file=is_file).read(None if is_file else self.sizes)
+        return applied(changes, to=Labelling())
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.labelling.labels
+
+    @property
+    def note(self) -> str | None:
+        return self.labelling.note
+
+    @property
+    def group(self) -> str | None:
+        return self.labelling.group
+
+    @property
+    def job_type(self) -> str | None:
+        return self.labelling.job_type
+
+    def change_labels(self, change: Change) -> None:
+        Changes(self.store, is_file="" in self.sizes).add(change)
+        self.labelling = applied([change], to=self.labelling)
 
     @property
     def definitions(self) -> dict[str, Definition]:

@@ -135,4 +135,8 @@ class Segment(Appender):
 
 
 def is_log_file(name: str) -> bool:
-    return "tfevents" in name or name.endswith((".log", ".journal")) or name.lower() in METRIC_FILES
+    return (
+        "tfevents" in name
+        or name.endswith((".log", ".journal", ".label"))
+        or name.lower() in METRIC_FILES
+    )
