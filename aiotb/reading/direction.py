@@ -1,7 +1,8 @@
 """Whether a metric is better when it is higher or when it is lower.
 
 A definition decides if there is one. Otherwise the last part of the name that holds a known word
-does, so that `losses/explained_variance` is better high and `Loss/train` is better low.
+does, so that `losses/explained_variance` is better high and `Loss/train` is better low. Within that
+part, a rate is judged by what it counts, and a negation turns the direction round.
 """
 
 import re
@@ -12,23 +13,54 @@ from typing import NamedTuple
 from aiotb.format.points import Definition
 
 # Each pattern is matched against a part's words, in lower case and separated by single spaces.
-# These win over any other word of their part: `reward_loss` and `loss_reward` are both losses.
-_LOSSES = r"[a-z]*loss[a-z]*|err(or)?s?|r?mse|mae|nll|xent|ppl|perplexity|[wc]er|fid"
+_LOSSES = r"(?!gloss|lossless|lossy)[a-z]*loss[a-z]*|nll|xent|[a-z]*cross ?entropy"
+# These win over the other words of their part: `error_top1` and `loss_reward` are better low.
+_ERRORS = rf"{_LOSSES}|err(or)?s?|n?r?mse|mae|ppl|perplexity|[wc]er|fid"
 _LOWER = (
-    r"cross ?entropy|[a-z]*crossentropy|b?ce|kld?|approxkl|divergence|bp[bcd]|bits per [a-z]+"
-    r"|r?msle|s?mape|mase|crps|ece|brier|[te]er|fpr|fnr|kid|fvd|lpips|epe|[af]de|chamfer|wasserstein"
-    r"|distance|regret|costs?|violations?|failures?"
-    r"|time|runtime|latency|duration|lag|delay|ttft|tpot|sec(ond)?s?|ms|memory|mem|rss"
+    # Regression and probability
+    r"b?ce|ctc|kld?|approxkl|jsd|divergence|deviance|hinge|huber|log ?cosh|poisson|l [12](?! norm)"
+    r"|r?msle|[sw]?mape|mase|medae|rmsd|residuals?|pinball|crps|ranked probability|[em]ce|brier"
+    r"|false (positive|negative|alarm)s?|f[pnd]r|fall ?out|misclassifi[a-z]+|mistakes?|hamming"
+    # Vision, speech and language
+    r"|kid|[sm]i?fid|fvd|fad|lpips|dists|niqe|brisque|epe|[af]de|(pa ?)?mpjpe|(abs|sq) ?rel|silog"
+    r"|hd 95|chamfer|hausdorff|wasserstein|mmd|distance|distortion|disparity|[ted]er|mcd|wil"
+    r"|info lost|edit rate|bp[bcd]|bits|toxic(ity)?|hallucinations?|harmful(ness)?|repetitions?"
+    r"|learned perceptual [a-z ]+|davies bouldin"
+    # Control
+    r"|regret|costs?|violations?|fail(ure)?s?|collisions?|crash(es)?|deaths?|exploitability"
+    r"|forgetting|gap|drop(?! path| rate| prob)"
+    # What a step takes
+    r"|time|timers?|timing|elapsed|(run|wall)time|latency|duration|lag|delay|ttft|tpot|rtf"
+    r"|sec(ond)?s?|ms|minutes|hours|s(?= per|$)|memory|mem|rss|vram"
 )
 _HIGHER = (
-    r"acc|accuracy|top ?[15]|precision|recall|f ?1|fscore|auc|auroc|auprc|m?ap|m?iou|dice|mcc|kappa"
-    r"|r ?2|explained ?var(iance)?|corr(elation)?|pearsonr?|spearmanr?|psnr|ssim|snr|sdr|elbo"
-    r"|likelihood|(sacre)?bleu|rouge[a-z]*|meteor|cider|chrf|em|exact match|ndcg|mrr|hits?|pass"
-    r"|rewards?|rew|returns?|success(es)?|wins?|winrate|elo|fitness"
-    r"|throughput|[fst]ps|mfu|t?flops|speed|per s(ec(ond)?)?"
+    # Classification, regression and retrieval
+    r"acc|accuracy|accuracies|top ?[15]|precision|recall|sensitivity|specificity|f ?1|f ?beta"
+    r"|fscore|f measure|auc|auroc|auprc|true (positive|negative)s?|t[pn]r|[pn]pv|mcc|kappa|r ?2"
+    r"|explained ?var(iance)?|corr(elation|coef)?|pearsonr?|spearmanr?|kendall|similarity|elbo"
+    r"|likelihood|log ?lik|mutual info|[an]mi|silhouette|ndcg|mrr|hits?"
+    # Vision, speech and language
+    r"|m?ap|[mgc]?io ?u|intersection over union|jaccard|dice|pq|pck|mota|hota|psnr|(ms)?ssim|vmaf"
+    r"|(si)?s[nd]ri?|signal (to )?(noise|distortion) ratio|pesq|e?stoi|(dns)?mos|intelligibility"
+    r"|(sacre)?bleu|rouge[a-z]*|meteor|cider|chrf|comet|(bert|clip)score|em|exact match|pass"
+    # Control
+    r"|rewards?|rew|returns?|success(es)?|solved|wins?|winrate|elo|fitness|profit|sharpe"
+    r"|survival( time)?|time (alive|survived|to failure)|distance (travell?ed|covered)|uptime"
+    # What a second gives
+    r"|throughput|goodput|[fqstw]ps|[mh]fu|t?flops|speed(up)?|util(i[sz]ation)?"
 )
-_LOSS_WORD = re.compile(rf"\b({_LOSSES})\b")
+_LOSS_WORD = re.compile(rf"\b({_LOSSES})\b(?! (scale|weight|coef))")
+_ERROR_WORD = re.compile(rf"\b({_ERRORS})\b(?! (scale|weight|coef))")
 _KNOWN_WORD = re.compile(rf"\b(?:(?P<higher>{_HIGHER})|{_LOWER})\b")
+_VAGUE_PRAISE = re.compile(r"\b(scores?|quality)\b")  # `fid_score` is still better low
+_SKILL_SCORE = re.compile(r"\bd 2 .* score\b")  # the share of an error that a model explains
+_NEGATION = re.compile(r"\b(?<!false )(?<!true )(neg|negative|negated|minus|non(?= $))\b")
+
+_TIME_UNIT = r"(s|secs?|seconds?|minute|h|hr|hour|day)"
+_OVER_TIME = re.compile(rf"/{_TIME_UNIT}(?![a-z]|_[a-z]{{4}})", re.IGNORECASE)
+_PER_TIME = re.compile(rf"((gpu|device|wall) )?({_TIME_UNIT}|min|ms)\b")
+_COUNTED = r"(tok|img|it|(token|tok|sample|example|image|img|frame|step|iter|word|update)s)"
+_PER_LEFT_OUT = re.compile(rf"\b{_COUNTED} (?=(s|sec|second)\b)")  # as in `tokens_sec`
 _WORD = re.compile(r"[a-z]+|[0-9]+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
@@ -45,6 +77,13 @@ class Direction(NamedTuple):
     def arrow(self) -> str:
         return "↑" if self.higher_is_better else "↓"
 
+    @property
+    def is_assumed(self) -> bool:
+        return self == _ASSUMED
+
+
+_ASSUMED = Direction(True, "which is only assumed")
+
 
 def direction(
     name: str, definitions: Iterable[Definition | None], asked: bool | None = None
@@ -56,29 +95,66 @@ def direction(
         if definition and definition.higher_is_better is not None:
             return Direction(definition.higher_is_better, "as defined")
     guess = guessed(name)
-    return Direction(True, "by default") if guess is None else Direction(guess, "by its name")
+    return _ASSUMED if guess is None else Direction(guess, "by its name")
 
 
 def higher_is_better_for(name: str, definition: Definition | None) -> bool:
     return direction(name, [definition]).higher_is_better
 
 
-@lru_cache(maxsize=4096)
 def guessed(name: str) -> bool | None:
     """Whether the name says that higher is better. None if it holds no known word."""
-    if name.endswith("/s"):  # a rate, such as tokens/s
-        return True
-    for part in reversed(name.split("/")):
+    return _deciding_part(name)[1]
+
+
+def is_loss(name: str) -> bool:
+    """Whether the name is that of a loss, as `Loss/train` is and `losses/approx_kl` is not."""
+    return _LOSS_WORD.search(_deciding_part(name)[0]) is not None
+
+
+def words_of(text: str) -> str:
+    """The words of `valMSE_top1` are "val mse top 1"."""
+    return _plain_words(_CAMEL_HUMP.sub(" ", text))
+
+
+def _plain_words(text: str) -> str:
+    return " ".join(_WORD.findall(text.lower()))
+
+
+@lru_cache(maxsize=4096)
+def _deciding_part(name: str) -> tuple[str, bool | None]:
+    """The words of the last part that has a direction, and whether that is upward."""
+    for part in reversed(_OVER_TIME.sub(r" per \1", name).split("/")):
         # `valMSE` is two words and `mIoU` is one, so a part is tried in both spellings.
-        spellings = [_words(part), _words(_CAMEL_HUMP.sub(" ", part))]
-        if any(map(_LOSS_WORD.search, spellings)):
-            return False
-        for words in reversed(spellings):
-            known = list(_KNOWN_WORD.finditer(words))
-            if known:
-                return known[-1]["higher"] is not None
-    return None
+        for words in (words_of(part), _plain_words(part)):
+            is_higher = _judged(words)
+            if is_higher is not None:
+                return words, is_higher
+    return "", None
 
 
-def _words(part: str) -> str:
-    return " ".join(_WORD.findall(part.lower()))
+def _judged(words: str) -> bool | None:
+    """A ratio goes the way of its first half. An unknown thing in a unit of time is a speed."""
+    counted, per, unit = _PER_LEFT_OUT.sub(r"\1 per ", words).partition(" per ")
+    if per and _PER_TIME.match(unit):
+        return _by_known_words(counted) is not False
+    is_higher = _by_known_words(counted) if per else None
+    return _by_known_words(words) if is_higher is None else is_higher
+
+
+def _by_known_words(words: str) -> bool | None:
+    if _SKILL_SCORE.search(words):
+        return True
+    known = list(_KNOWN_WORD.finditer(words))
+    error = _ERROR_WORD.search(words)
+    if error:
+        # `neg_log_loss` is a loss negated, and `neg_elbo_loss` is a loss that negates a score.
+        has_score = any(each["higher"] and each.start() < error.start() for each in known)
+        return not has_score and _is_negated(words[: error.start()])
+    if known:
+        return (known[-1]["higher"] is not None) != _is_negated(words[: known[-1].start()])
+    return True if _VAGUE_PRAISE.search(words) else None
+
+
+def _is_negated(words_before: str) -> bool:
+    return _NEGATION.search(words_before) is not None
