@@ -35,6 +35,8 @@ class DeferredValue(NamedTuple):
     framework: str
     group: object = None
     """The copies of one framework and one group can be fetched together."""
+    copied: Any = None
+    """On CUDA, the event that follows the copy on the caller's stream."""
 
 
 class JournalNote(NamedTuple):

@@ -45,8 +45,12 @@ def _defer_torch(tensor: Any, torch: Any) -> DeferredValue | None:
         return None
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):  # it dies with its `vmap` or `grad`
         return None
+    if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
+        raise ValueError("a tensor has no value while a CUDA graph is captured: log it later")
     # The copy is queued on the caller's stream, so it runs before any later change made there.
-    return DeferredValue(tensor.reshape(()).clone(), "torch", (tensor.device, tensor.dtype))
+    copy = tensor.reshape(()).clone()
+    copied = torch.cuda.current_stream(tensor.device).record_event() if tensor.is_cuda else None
+    return DeferredValue(copy, "torch", (tensor.device, tensor.dtype), copied)
 
 
 def _defer_jax(array: Any, jax: Any) -> DeferredValue | None:

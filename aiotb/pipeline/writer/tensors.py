@@ -2,6 +2,7 @@
 
 import sys
 from collections import defaultdict
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -33,20 +34,32 @@ def _fetch(values: list[DeferredValue]) -> list[float]:
     numbers: dict[int, float] = {}
     for (framework, _), positions in groups.items():
         fetch_all = _fetch_torch if framework == "torch" else _fetch_jax
-        fetched = fetch_all([values[position].copy for position in positions])
+        fetched = fetch_all([values[position] for position in positions])
         numbers.update(zip(positions, fetched, strict=True))
     return [numbers[position] for position in range(len(values))]
 
 
-def _fetch_torch(copies: list[Any]) -> list[float]:
-    torch = sys.modules["torch"]
-    if copies[0].is_cuda:
-        # This thread's stream does not wait for the callers' streams, so wait for the device.
-        torch.cuda.synchronize(copies[0].device)
-    # `tolist` waits for the stack. No copy is freed while in use, so none needs `record_stream`.
-    return [float(number) for number in torch.stack(copies).tolist()]
+def _fetch_torch(values: list[DeferredValue]) -> list[float]:
+    torch, copies = sys.modules["torch"], [each.copy for each in values]
+    if not copies[0].is_cuda:
+        return [float(number) for number in torch.stack(copies).tolist()]
+    # While any thread captures a graph, as `torch.compile` does unasked, CUDA forbids waiting for
+    # the whole device. So a stream of the writer's own waits for the copies alone.
+    stream = _own_stream(copies[0].device)
+    with torch.cuda.stream(stream):
+        for each in values:
+            stream.wait_event(each.copied)
+        # `tolist` waits for the stream. No copy is freed before, so none needs `record_stream`.
+        return [float(number) for number in torch.stack(copies).tolist()]
 
 
-def _fetch_jax(copies: list[Any]) -> list[float]:
+@cache
+def _own_stream(device: Any) -> Any:
+    """torch deals out the same few streams in turn, and captures on those of normal priority."""
+    return sys.modules["torch"].cuda.Stream(device, priority=-1)
+
+
+def _fetch_jax(values: list[DeferredValue]) -> list[float]:
     # `device_get` starts every transfer before it waits for the first.
-    return [float(array.item()) for array in sys.modules["jax"].device_get(copies)]
+    arrays = sys.modules["jax"].device_get([each.copy for each in values])
+    return [float(array.item()) for array in arrays]
