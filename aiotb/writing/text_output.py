@@ -53,7 +53,7 @@ class TextFiles:
             output = self._output(int(own["route"][0]), epochs)
             line = attachments.get(int(own["token"][0]))
             if isinstance(line, Line):
-                data = f"{line.text}\n".encode()
+                data = f"{line.text}\n".encode(errors="backslashreplace")
             else:
                 data = lines.encode(own["value"], own["count"])
             # Beside event files, those do the counting.

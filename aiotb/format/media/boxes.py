@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from aiotb.format.draft import Draft
+from aiotb.format.escapes import encodable
 from aiotb.format.media.arrays import take
 from aiotb.format.media.extras import pillow, require
 from aiotb.format.media.images import png_draft
@@ -51,7 +52,8 @@ def _take_corners(boxes: Any) -> list[list[float]]:
 
 def _take_captions(labels: Any, count: int) -> list[str]:
     if labels is not None:
-        captions = [labels] if isinstance(labels, str) else [str(label) for label in labels]
+        given = [labels] if isinstance(labels, str) else labels
+        captions = [encodable(str(label)) for label in given]
         if len(captions) == count:
             return captions
         warnings.warn(f"{len(captions)} labels for {count} boxes: none is drawn", stacklevel=4)

@@ -76,7 +76,9 @@ def _labels_tsv(labels: Any, header: Sequence[str] | None, count: int) -> bytes:
             raise ValueError(f"each row of metadata must have the {len(header)} columns {header!r}")
         if len(header) > 1:  # the projector takes a first line without a tab for a label
             rows.insert(0, list(header))
-    return "".join("\t".join(map(_cell, row)) + "\n" for row in rows).encode()
+    return "".join("\t".join(map(_cell, row)) + "\n" for row in rows).encode(
+        errors="backslashreplace"
+    )
 
 
 def _plain(value: Any) -> Any:

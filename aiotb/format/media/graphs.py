@@ -65,7 +65,8 @@ def _check_edges(nodes: list[Node]) -> None:
 
 def _fields(node: Node) -> dict[str, Any]:
     attributes: dict[str, Any] = {
-        name: {"s": str(value).encode()} for name, value in (node.attributes or {}).items()
+        name: {"s": str(value).encode(errors="backslashreplace")}
+        for name, value in (node.attributes or {}).items()
     }
     if node.dtype is not None:
         name = _dtype_name(node.dtype)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from aiotb.format.draft import Draft
+from aiotb.format.escapes import encodable
 from aiotb.format.media.tensors import DTYPE_CODES
 from aiotb.format.schema import Event, Message, Summary
 
@@ -25,8 +26,8 @@ def scalar(
     if display_name or description:
         fields["metadata"] = {
             "plugin_data": {"plugin_name": "scalars"},
-            "display_name": display_name,
-            "summary_description": description,
+            "display_name": encodable(display_name),
+            "summary_description": encodable(description),
             "data_class": _SCALAR,
         }
     value = Summary.Value(**fields)
