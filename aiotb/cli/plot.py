@@ -1,12 +1,14 @@
 """`aiotb plot`."""
 
 import io
+import math
 from typing import Annotated
 
 import typer
 
 from aiotb.cli import files, selection, terminal
 from aiotb.queries import plotting
+from aiotb.queries.charts import View
 
 
 def plot(
@@ -29,13 +31,19 @@ def plot(
         typer.Option(
             min=1,
             metavar="N",
-            help="Average a band in N bins; by default only if the steps differ.",
+            help="Average a band in N equal bins.",
         ),
     ] = None,
     smooth: Annotated[
         float, typer.Option(metavar="WEIGHT", help="Smooth as TensorBoard does: 0 to below 1.")
     ] = 0.0,
     log: Annotated[bool, typer.Option("--log", help="Use a logarithmic value axis.")] = False,
+    x_range: Annotated[
+        str, typer.Option(metavar="LOW:HIGH", help="The part of the axis to draw, such as 1000:.")
+    ] = ":",
+    y_range: Annotated[
+        str, typer.Option(metavar="LOW:HIGH", help="The range of the values, such as 0:1.")
+    ] = ":",
 ) -> None:
     """Draw a chart of each name, as PNG, SVG or PDF."""
     kind = files.suffix(output)
@@ -45,19 +53,25 @@ def plot(
         raise ValueError(f"--smooth must be at least 0 and below 1, not {smooth}")
     if bins and not (band or group_by):
         raise ValueError("--bins is for bands: add --band or --group-by")
+    view = View(x, split, smooth, _range("--x-range", x_range), bins=bins or "auto")
+    values = _range("--y-range", y_range)
     runs, picture = selection.runs_at(paths, where), io.BytesIO()
     with terminal.busy("Drawing"):
         from aiotb.render.figures import figure
 
-        charts = plotting.charts_of_runs(
-            runs,
-            key,
-            split=split,
-            x=x,
-            group_by=selection.hparam_names(group_by),
-            band=band,
-            bins=bins or "auto",
-        )
-        figure(charts, smooth=smooth, log=log).savefig(picture, format=kind)
+        groups = plotting.lines_of(runs, selection.hparam_names(group_by), band)
+        charts = plotting.charts(groups, key, view)
+        figure(charts, log=log, x_range=view.x_range, y_range=values).savefig(picture, format=kind)
     with files.opened(output, "wb") as file:
         file.write(picture.getbuffer())
+
+
+def _range(flag: str, text: str) -> tuple[float, float]:
+    try:
+        low, high = text.split(":")
+        ends = float(low or -math.inf), float(high or math.inf)
+    except ValueError:
+        ends = math.nan, math.nan
+    if not ends[0] < ends[1]:
+        raise ValueError(f"{flag} must be a rising LOW:HIGH, or LOW: or :HIGH, not {text!r}")
+    return ends

@@ -5,7 +5,7 @@ documentation and check the arguments. The rest of aiotb uses what lies behind t
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from aiotb.format.media.extras import require
 from aiotb.format.points import Definition, Key, Kind
 from aiotb.queries import bands, grouping, plotting
 from aiotb.queries.bands import Bins, Spread
+from aiotb.queries.charts import View
 from aiotb.queries.frames import to_frame, to_frame_of_runs
 from aiotb.queries.leaderboard import Leaderboard, SeveralSplitsError, leaderboard, several_splits
 from aiotb.queries.notebook import run_as_html, runs_as_html
@@ -29,6 +30,8 @@ from aiotb.storage import Location, StorageOptions
 if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
+
+T = TypeVar("T")
 
 
 class _BestFields(NamedTuple):
@@ -101,34 +104,36 @@ class Run:
     ) -> Series:
         """A key's curve. Ranks are merged per step, unless `rank` picks one.
 
+        Here and in the other calls, a name without a split means its only split.
         `x` chooses the axis that `Series.x` holds: "step", "time" or the name of another key. The
         default is the axis that the key was defined with, or else the step.
         """
-        return self._opened.of_rank(rank).scalars(name, split, x=x)
+        run = self._opened.of_rank(rank)
+        return self._in_only_split(Key(name, split), "scalar", lambda key: run.scalars(*key, x=x))
 
     def histograms(
         self, name: str, split: str | None = None, *, rank: int | None = None
     ) -> list[Record[media.Histogram]]:
         """A key's histograms, by step."""
-        return self._opened.of_rank(rank).records(Key(name, split), "histogram")
+        return self._records(name, split, rank, "histogram")
 
     def texts(
         self, name: str, split: str | None = None, *, rank: int | None = None
     ) -> list[Record[str]]:
         """A key's texts, by step."""
-        return self._opened.of_rank(rank).records(Key(name, split), "text")
+        return self._records(name, split, rank, "text")
 
     def tables(
         self, name: str, split: str | None = None, *, rank: int | None = None
     ) -> list[Record[list[dict[str, Any]]]]:
         """A key's tables, by step, each as the list of its rows."""
-        return self._opened.of_rank(rank).records(Key(name, split), "table")
+        return self._records(name, split, rank, "table")
 
     def images(
         self, name: str, split: str | None = None, *, rank: int | None = None
     ) -> list[Record[list[bytes]]]:
         """A key's images, by step, each as the bytes of a PNG, JPEG or GIF file."""
-        return self._opened.of_rank(rank).records(Key(name, split), "image")
+        return self._records(name, split, rank, "image")
 
     @property
     def definitions(self) -> dict[str, Definition]:
@@ -176,7 +181,7 @@ class Run:
 
     def to_pandas(self, *, wide: bool = False) -> "pandas.DataFrame":
         """Every scalar: one row a point or, if `wide`, one row a step and one column a key."""
-        return to_frame([self.scalars(*key) for key in self.keys()], wide=wide)
+        return to_frame([self._opened.scalars(*key) for key in self.keys()], wide=wide)
 
     def plot(
         self,
@@ -194,10 +199,22 @@ class Run:
         """
         from aiotb.render.figures import figure
 
-        charts = plotting.charts(
-            [plotting.Source("", self._opened)], listed(keys), split=split, x=x
-        )
-        return figure(charts, smooth=smooth, log=log)
+        groups = {"": {self.path: self._opened}}
+        return figure(plotting.charts(groups, listed(keys), View(x, split, smooth)), log=log)
+
+    def _records(self, name: str, split: str | None, rank: int | None, kind: Kind) -> list[Any]:
+        run = self._opened.of_rank(rank)
+        return self._in_only_split(Key(name, split), kind, lambda key: run.records(key, kind))
+
+    def _in_only_split(self, key: Key, kind: Kind, get: Callable[[Key], T]) -> T:
+        """What the key holds. A name without a split means its only split."""
+        try:
+            return get(key)
+        except KeyError:
+            named = [each for each in self._opened.keys(kind, [key.name]) if each.name == key.name]
+            if key.split is not None or len(named) != 1:
+                raise
+        return get(named[0])
 
 
 class Runs(Mapping[str, Run]):
@@ -273,16 +290,9 @@ class Runs(Mapping[str, Run]):
         """
         from aiotb.render.figures import figure
 
-        charts = plotting.charts_of_runs(
-            self._opened,
-            listed(keys),
-            split=split,
-            x=x,
-            group_by=listed(group_by),
-            band=band,
-            bins=bins,
-        )
-        return figure(charts, smooth=smooth, log=log)
+        groups = plotting.lines_of(self._opened, listed(group_by), band)
+        view = View(x, split, smooth, bins=bins)
+        return figure(plotting.charts(groups, listed(keys), view), log=log)
 
     def where(self, predicate: Callable[[Run], object] | None = None, /, **hparams: Any) -> "Runs":
         """The runs that have these hparams and, if a predicate is given, satisfy it.
@@ -318,7 +328,7 @@ class Runs(Mapping[str, Run]):
         curves, misses = {}, []
         for run_name, run in self.items():
             try:
-                curves[run_name] = run.scalars(name, split, x=x)
+                curves[run_name] = run._opened.scalars(name, split, x=x)
             except KeyError as error:
                 misses.append(error.args[0])
         if not curves:
@@ -358,15 +368,15 @@ class Runs(Mapping[str, Run]):
     ) -> Spread:
         """A key's mean, deviation and n across the runs, in which each run counts once.
 
-        Without `bins`, there is a value for each step that any run logged. For seeds that log at
-        different steps, `bins=40` divides the axis into 40 equal parts. Each run then gives its
-        mean in every part that it spans, interpolated where it has no point. `bins="auto"` does so
-        only if the runs' steps differ, and is the default where the axis `x` is not the step.
+        Without `bins`, a run counts at the steps that it logged. For seeds that log at different
+        steps, `bins="auto"` also reads each run at the others' steps, between its own points. That
+        is the default where the axis `x` is not the step. `bins=40` divides the axis into 40 equal
+        parts, and averages each run in each.
         """
         curves = bands.on_one_axis(list(self.scalars(name, split, x=x).values()))
         if bins is None and curves[0].x_name != "step":
             bins = "auto"
-        return bands.band(map(bands.curve_of, curves), bins)
+        return bands.band(((each.x, each.values, each.counts) for each in curves), bins)
 
     def differing_hparams(self) -> dict[str, dict[str, Any]]:
         """For each run, the hparams that not all runs share. Nested names read "model/depth"."""
@@ -374,7 +384,9 @@ class Runs(Mapping[str, Run]):
 
     def to_pandas(self, *, wide: bool = False) -> "pandas.DataFrame":
         """As `Run.to_pandas`, with the run as the first column or, if `wide`, index level."""
-        series = {name: [run.scalars(*key) for key in run.keys()] for name, run in self.items()}
+        series = {
+            name: [run.scalars(*key) for key in run.keys()] for name, run in self._opened.items()
+        }
         return to_frame_of_runs(series, wide=wide)
 
     def _only_split(self, name: str) -> str | None:

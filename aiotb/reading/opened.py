@@ -6,18 +6,22 @@ Every part of aiotb that reads a run opens it here. The public `Run` is a thin f
 import contextlib
 import copy
 import difflib
+import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
+from aiotb.attempts.clock import Clock, clock_of, last_write, restart_times
 from aiotb.attempts.journals import Journal, journals_by_folder
 from aiotb.attempts.labels import Change, Changes, Labelling, applied
 from aiotb.attempts.status import Attempt, Status, attempts_of, outcome_of_run
 from aiotb.errors import DamageWarning
 from aiotb.format import hparams, media
-from aiotb.format.points import Definition, Key, Kind
+from aiotb.format.points import Array, Definition, Key, Kind
 from aiotb.format.schema import Message
 from aiotb.messages import warn
 from aiotb.pickles import public
@@ -27,7 +31,7 @@ from aiotb.reading.finding import Place, find_runs
 from aiotb.reading.listing import Listing, event_files, matches, root_of, several_runs
 from aiotb.reading.metric_files.metric_file import metric_file_of
 from aiotb.reading.reducing import reduced_series
-from aiotb.reading.series import OWN_AXES, Series, along
+from aiotb.reading.series import Series, along
 from aiotb.reading.text_logs import TextLogs, spelled
 from aiotb.storage import Location, StorageOptions, Store, is_upath, store_at
 
@@ -127,6 +131,14 @@ class OpenRun:
     @property
     def attempts(self) -> list[Attempt]:
         return attempts_of(self.journals, self.hparams_of)
+
+    @cached_property
+    def restart_times(self) -> list[float]:
+        return restart_times(self._begun)
+
+    @property
+    def _begun(self) -> list[Journal]:
+        return [journal for folder in self.journals for journal in folder if journal.has_begun]
 
     @property
     def hparams(self) -> dict[str, Any]:
@@ -229,8 +241,10 @@ class OpenRun:
         """
         series = self._series(Key(name, split))
         x_name = x or (series.definition and series.definition.x) or "step"
-        if x_name in OWN_AXES:
-            return along(series, x_name)
+        if x_name == "step":
+            return series
+        if x_name == "time":
+            return along(series, x_name, self._clock_for(series))
         whole = self.of_rank(None)  # the axis may be logged by another rank
         axis = _axis_key(x_name, split, whole.keys("scalar", [x_name]))
         if axis is None and x is not None:
@@ -267,6 +281,28 @@ class OpenRun:
             for message in found.inferred:
                 warn(message, RestartWarning)
         return found
+
+    def _clock_for(self, series: Series) -> Clock:
+        """A run counts from its first point if it has no attempts, or brought older times along."""
+        if self._clock is not None and self._clock.covers(series.wall_times):
+            return self._clock
+        return Clock([self._first_point])
+
+    @cached_property
+    def _clock(self) -> Clock | None:
+        @cache
+        def last_writes() -> Array:
+            return np.array([last_write(self.store, f.path, f.size) for f in self.listing.files])
+
+        return clock_of(self._begun, last_writes)
+
+    @cached_property
+    def _first_point(self) -> float:
+        whole = copy.copy(self)
+        whole.rank, whole.raw = None, True
+        times = (whole._series(key).wall_times for key in whole.keys())
+        first = min((np.fmin.reduce(own, initial=math.inf) for own in times), default=math.inf)
+        return float(first) if first < math.inf else 0.0
 
     def _series(self, key: Key) -> Series:
         large = self._reduced_block_by_block(key)

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from aiotb.attempts.clock import Clock
 from aiotb.format.points import NO_EPOCH, Array, Definition, Key, Reduction
 from aiotb.format.totals import Totals
 from aiotb.pickles import public
 from aiotb.reading.direction import direction, higher_is_better_for
 from aiotb.render import html
-from aiotb.render.charts import Chart, Line, Quantity
+from aiotb.render.lines import Chart, Quantity, line_of, smoothed
 from aiotb.render.wording import label, number
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Series:
     """How many stored points a restart has set aside."""
     x_name: str = "step"
     """What `x` holds: "step", "time" or the name of another key."""
-    _axis: "Series | None" = field(default=None, repr=False)  # that key, if it was logged
+    _axis: "Series | Clock | None" = field(default=None, repr=False)  # None if it was not logged
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -66,13 +67,13 @@ class Series:
     def x(self) -> NDArray[Any]:
         """Each point's place on the axis that `x_name` names.
 
-        For "time", that is the seconds since the first point. For a key, it is that key's latest
-        value at or before the point's step, and NaN before its first.
+        For "time", that is the seconds for which the run had been running. For a key, it is that
+        key's latest value at or before the point's step, and NaN before its first.
         """
         if self.x_name == "step":
             return self.steps
-        if self.x_name == "time":
-            return np.asarray(self.wall_times - np.fmin.reduce(self.wall_times, initial=np.inf))
+        if isinstance(self._axis, Clock):
+            return self._axis.running_times(self.wall_times)
         if self._axis is None:
             return np.full(len(self), np.nan)
         order = self._axis.steps.argsort(kind="stable")
@@ -105,12 +106,13 @@ class Series:
         """The curve along `x`, as a matplotlib figure. The options are those of `Run.plot`."""
         from aiotb.render.figures import figure
 
-        line = Line("", self.key.split, self.x, self.values)
-        return figure([Chart(axis_of(self), quantity_of(self), [line])], smooth=smooth, log=log)
+        values = smoothed(self.values, smooth)
+        line = line_of("", self.key.split, self.x, self.steps, self.values, values)
+        return figure([Chart(axis_of(self), quantity_of(self), [line])], log=log)
 
 
-def along(series: Series, x_name: str, axis: Series | None = None) -> Series:
-    """The series with this axis. For a key's name, `axis` is that key's own series."""
+def along(series: Series, x_name: str, axis: Series | Clock | None = None) -> Series:
+    """The series with this axis. `axis` is the run's clock for "time", and a key's own series."""
     return series if x_name == series.x_name else replace(series, x_name=x_name, _axis=axis)
 
 
@@ -124,7 +126,7 @@ def quantity_of(series: Series) -> Quantity:
 
 
 def axis_of(series: Series) -> Quantity:
-    if series._axis is not None:
+    if isinstance(series._axis, Series):
         return quantity_of(series._axis)
     return Quantity(series.x_name, "s" if series.x_name == "time" else None)
 

@@ -10,17 +10,16 @@ import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import cycle
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from aiotb.format.escapes import printable
 from aiotb.format.media.extras import require
 from aiotb.format.points import Array, Key
-from aiotb.render.charts import Chart, Line, Quantity
-from aiotb.render.smoothing import smoothed
-from aiotb.render.thinning import extremes, left_out
-from aiotb.render.wording import label, shortened
+from aiotb.render.lines import COLUMNS, Chart, Line, Quantity
+from aiotb.render.thinning import left_out
+from aiotb.render.wording import counted, label, shortened
 
 require("matplotlib", extra="matplotlib", by="plot")
 
@@ -30,10 +29,12 @@ from matplotlib.figure import Figure  # noqa: E402
 from matplotlib.lines import Line2D  # noqa: E402
 from matplotlib.ticker import EngFormatter, LogFormatter  # noqa: E402
 
+Range: TypeAlias = tuple[float, float]  # an infinity leaves that end to the data
+
+_WHOLE = -math.inf, math.inf
 _CHART_WIDTH, _CHART_HEIGHT = 3.8, 2.7  # inches: about one column of a paper
 _LEGEND_ROW, _LEGEND_LETTER, _LEGEND_HANDLE = 0.18, 0.068, 0.5  # inches
 _LONGEST_TEXT = 56
-_COLUMNS = 1000  # finer than a chart's pixels
 _LARGEST = 1e200  # matplotlib's margins and ticks overflow well before a float64 does
 _TIME_UNITS = ("d", 86_400), ("h", 3600), ("min", 60)
 
@@ -85,6 +86,7 @@ class _Styles:
         self._by_label = len(self._labels) > 1
         coloured = self._labels if self._by_label else self._splits
         self._colours = dict(zip(coloured, _COLOURS, strict=False))
+        self._seeds = _numbers_of_seeds(lines)
         self._uncoloured = len(coloured) - len(self._colours)
         named = list(filter(None, self._splits)) if self._by_label else []
         self._dashes = dict(zip(named, cycle(_DASHES)))
@@ -98,20 +100,41 @@ class _Styles:
     def legend(self) -> list[tuple[str, Line2D]]:
         shared = "" if self._by_label else self._labels[0]
         entries = [
-            (" · ".join(filter(None, [name, shared])), Line2D([], [], color=colour))
+            (self._entry(name, shared), Line2D([], [], color=colour))
             for name, colour in self._colours.items()
         ]
         if self._uncoloured:
             entries.append((f"{self._uncoloured} others", Line2D([], [], color=_OTHERS)))
         for split, dash in self._dashes.items():
-            entries.append((split, Line2D([], [], color="0.3", linestyle=dash)))
-        return [(_text(text), handle) for text, handle in entries if text]
+            entries.append((_text(split), Line2D([], [], color="0.3", linestyle=dash)))
+        return [(text, handle) for text, handle in entries if text]
+
+    def _entry(self, name: str, shared: str) -> str:
+        seeds = self._seeds.get(name if self._by_label else shared)
+        return " · ".join(filter(None, [_text(name), _text(shared), seeds]))
 
 
-def figure(charts: Sequence[Chart], *, smooth: float = 0.0, log: bool = False) -> Figure:
+def _numbers_of_seeds(lines: Sequence[Line]) -> dict[str, str]:
+    """For each label in a figure of bands, how many seeds it holds, such as "2 to 3 seeds"."""
+    if all(line.counts is None for line in lines):
+        return {}
+    counts: dict[str, set[int]] = {}
+    for line in lines:
+        held = [1] if line.counts is None else line.counts.tolist()
+        counts.setdefault(line.label, set()).update(held)
+    return {
+        name: f"{min(own)} to " * (len(own) > 1) + counted(max(own), "seed")
+        for name, every in counts.items()
+        if (own := every - {0})
+    }
+
+
+def figure(
+    charts: Sequence[Chart], *, log: bool = False, x_range: Range = _WHOLE, y_range: Range = _WHOLE
+) -> Figure:
     """The charts in a grid, above their legend."""
-    if not 0 <= smooth < 1:
-        raise ValueError(f"smooth must be at least 0 and below 1, not {smooth}")
+    if log and any(-math.inf < end <= 0 for end in y_range):
+        raise ValueError("the range of a logarithmic axis must lie above 0")
     columns = len(charts) if len(charts) <= 3 else math.ceil(math.sqrt(len(charts)))
     rows = math.ceil(len(charts) / columns)
     if all(len({line.split for line in chart.lines}) == 1 for chart in charts):
@@ -120,12 +143,15 @@ def figure(charts: Sequence[Chart], *, smooth: float = 0.0, log: bool = False) -
     with matplotlib.rc_context(_STYLE):
         size = _CHART_WIDTH * columns, _CHART_HEIGHT * rows
         drawn = _PaperFigure(size, dpi=200, layout="constrained")
-        for position, chart in enumerate(map(_in_handy_units, charts), 1):
+        for position, chart in enumerate(charts, 1):
+            chart, scale = _in_handy_units(chart)
             axes = drawn.add_subplot(rows, columns, position)
             if log:
                 _make_logarithmic(axes)
             for line in chart.lines:
-                _draw(axes, line, styles.of(line), smooth, log)
+                _draw(axes, line, styles.of(line), log)
+            axes.set_xlim(*(end / scale if math.isfinite(end) else None for end in x_range))
+            axes.set_ylim(*(end if math.isfinite(end) else None for end in y_range))
             _label(axes, chart, is_alone=len(charts) == 1)
         _add_legend(drawn, styles.legend())
     return drawn
@@ -138,48 +164,50 @@ def _with_split_in_name(chart: Chart) -> Chart:
     return Chart(chart.x, chart.y._replace(name=name), lines)
 
 
-def _in_handy_units(chart: Chart) -> Chart:
-    """An axis of seconds is shown in the largest unit of which it spans three."""
+def _in_handy_units(chart: Chart) -> tuple[Chart, int]:
+    """An axis of seconds in the largest unit of which it spans three, and that unit's length."""
     if chart.x.unit == "s":
         longest = _farthest(line.x for line in chart.lines)
         for unit, seconds in _TIME_UNITS:
             if longest >= 3 * seconds:
-                lines = [line._replace(x=line.x / seconds) for line in chart.lines]
-                return Chart(Quantity(chart.x.name, unit), chart.y, lines)
-    return chart
+                lines = [
+                    line._replace(
+                        x=line.x / seconds,
+                        marks=[mark._replace(x=mark.x / seconds) for mark in line.marks],
+                    )
+                    for line in chart.lines
+                ]
+                return Chart(Quantity(chart.x.name, unit), chart.y, lines), seconds
+    return chart, 1
 
 
 def _farthest(axes: Iterable[Array]) -> float:
     return max(float(np.abs(x[np.isfinite(x)], dtype=float).max(initial=0)) for x in axes)
 
 
-def _draw(axes: Axes, line: Line, style: dict[str, Any], weight: float, log: bool) -> None:
+def _draw(axes: Axes, line: Line, style: dict[str, Any], log: bool) -> None:
     """What the axis has no place for is marked on its edge, or the curve would look healthy."""
     x, colour = line.x, style["color"]
 
     def trace(values: Array, **look: Any) -> None:
-        kept = extremes(x, values, _COLUMNS)
-        marker = "o" if len(kept) == 1 else None
+        kept = np.isfinite(values)
+        marker = "o" if kept.sum() == 1 else None
         axes.plot(x[kept], values[kept], marker=marker, markersize=4, **look)
 
-    def mark(places: Array, at_top: Array) -> None:
-        if len(places):
-            edges = axes.get_xaxis_transform()
-            axes.plot(places, at_top, "x", color=colour, ms=4, transform=edges, clip_on=False)
-
-    placed = _placed(line.values, log)
-    marked = left_out(x, placed, _COLUMNS)
-    mark(x[marked], at_top=~(line.values[marked] < 1))
-    if line.nan_places is not None:
-        mark(line.nan_places, at_top=np.ones(len(line.nan_places)))
-    middle = smoothed(placed, weight)
+    logged = line.values if line.raw is None else line.raw
+    hidden = left_out(x, np.where(np.isfinite(logged), _placed(logged, log), 1), COLUMNS)
+    marks = [(mark.x, mark.value) for mark in line.marks if mark.kind == "gap"]
+    if marks := [*marks, *zip(x[hidden], logged[hidden], strict=True)]:
+        places, values = np.array(marks).T
+        edges = axes.get_xaxis_transform()
+        axes.plot(places, ~(values < 1), "x", color=colour, ms=4, transform=edges, clip_on=False)
+    middle = _placed(line.values, log)
     if line.deviations is not None:
-        deviations = smoothed(_placed(line.deviations, log=False), weight)
+        deviations = _placed(line.deviations, log=False)
         low, high = middle - deviations, middle + deviations
-        kept = np.union1d(extremes(x, low, _COLUMNS), extremes(x, high, _COLUMNS))
-        axes.fill_between(x[kept], low[kept], high[kept], color=colour, alpha=0.2, lw=0)
-    elif weight:
-        trace(placed, color=colour, alpha=0.2, linewidth=0.6, zorder=1.8)
+        axes.fill_between(x, low, high, color=colour, alpha=0.2, lw=0)
+    elif line.raw is not None:
+        trace(_placed(line.raw, log), color=colour, alpha=0.2, linewidth=0.6, zorder=1.8)
     trace(middle, linewidth=1.2, label=line.label or line.split, **style)
 
 

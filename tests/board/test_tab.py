@@ -12,7 +12,7 @@ import aiotb
 from aiotb.board.sweep import survey
 from aiotb.queries.leaderboard import leaderboard
 from aiotb.reading.opened import open_runs
-from aiotb.render.smoothing import smoothed
+from aiotb.render.lines import smoothed
 from tests.support.aiotb_board import LocalBoard
 
 REWARD = ["reward", None]

@@ -10,7 +10,7 @@ import pytest
 import aiotb
 from aiotb.queries.bands import band
 from aiotb.reading.direction import guessed
-from aiotb.render.smoothing import smoothed
+from aiotb.render.lines import smoothed
 from aiotb.render.thinning import thinned
 from aiotb.storage.local import LocalStore
 from tests.support import foreign

@@ -46,7 +46,7 @@ def test_axes_have_their_units(runs):
 
 def test_each_group_is_a_band_that_does_not_zigzag(runs):
     figure = runs.plot("latency", group_by="lr")
-    assert legend(figure) == ["lr=0.01", "lr=0.1"]
+    assert legend(figure) == ["lr=0.01 · 2 seeds", "lr=0.1 · 2 seeds"]
     assert len(figure.axes[0].collections) == 2
     np.testing.assert_allclose(figure.axes[0].lines[1].get_ydata(), 0.6)
 

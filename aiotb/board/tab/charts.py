@@ -14,7 +14,7 @@ from aiotb.board.web import BadQueryError, Query, texts_in
 from aiotb.format.points import Array
 from aiotb.queries.bands import band
 from aiotb.reading.series import Series
-from aiotb.render.smoothing import smoothed
+from aiotb.render.lines import smoothed
 from aiotb.render.thinning import thinned
 
 _MOST_LINES, _MOST_MARKS = 200, 100
