@@ -1,22 +1,17 @@
 """`aiotb export`."""
 
-import contextlib
 import sys
-from collections.abc import Iterable, Iterator
-from itertools import groupby
-from typing import Annotated, Literal
+from contextlib import nullcontext
+from typing import Annotated, Any, get_args
 
 import typer
 
 from aiotb.cli import files, samples, selection, terminal
-from aiotb.cli.exporting import points, tables, trace
-from aiotb.cli.exporting.points import Rows
-from aiotb.format.points import Key
-from aiotb.queries.frames import COLUMNS
-from aiotb.reading.opened import OpenRun, open_runs
-from aiotb.reading.series import Series, is_further_reduction
-
-_ROWS_AT_ONCE = 1 << 16
+from aiotb.queries import export as sheet_of
+from aiotb.queries import trace
+from aiotb.queries.charts import insist_on_axis
+from aiotb.reading.opened import open_runs
+from aiotb.render import sheets
 
 
 def export(
@@ -29,9 +24,15 @@ def export(
         ),
     ] = "-",
     format: Annotated[
-        Literal["csv", "jsonl", "parquet"] | None,
+        sheets.Format | None,
         typer.Option(help="The format; by default the file's suffix, or CSV on standard output."),
     ] = None,
+    x: Annotated[
+        str | None, typer.Option("--x", metavar="NAME", help="The axis: step, time or a key.")
+    ] = None,
+    wide: Annotated[
+        bool, typer.Option("--wide", help="Write a row for each step and a column for each key.")
+    ] = False,
     raw: Annotated[
         bool, typer.Option("--raw", help="Write every stored point, superseded ones too, unmerged.")
     ] = False,
@@ -43,6 +44,8 @@ def export(
     ] = False,
 ) -> None:
     """Write every point, or every table's rows, as CSV, JSON Lines or Parquet."""
+    if wide and (raw or as_tables or as_trace):
+        raise ValueError("--wide is for merged scalars, and not for --raw, --tables or --trace")
     if as_trace:
         if format or as_tables:
             raise ValueError("--trace has a format of its own, and goes with no other")
@@ -50,13 +53,13 @@ def export(
         with files.opened(output, "wb") as file:
             trace.write(file, traced, key)
         return
-    kind = format or ("csv" if output == "-" else files.suffix(output))
+    kind: Any = format or ("csv" if output == "-" else files.suffix(output))
     to_screen = output == "-" and sys.stdout.isatty()
     if to_screen and kind == "parquet":
         raise ValueError("Parquet is not for a terminal: give --output")
-    if kind not in points.FORMATS:
+    if kind not in get_args(sheets.Format):
         raise ValueError(f"{output} does not end in .csv, .jsonl or .parquet: give --format")
-    write_points = points.writer(kind, to_screen)  # first, so that a missing extra is told at once
+    write = sheets.writer(kind, to_screen)  # first, so that a missing extra is told at once
     runs = open_runs(paths, raw=raw)
     for_scalars, for_tables = samples.split_patterns(runs, key or [])
     if as_tables or (for_tables and not for_scalars):
@@ -64,34 +67,14 @@ def export(
         if unmatched:
             raise ValueError(f"no table matches {unmatched[0]!r}")
         with files.opened(output, "wb") as file:
-            tables.write(file, runs, key, kind, to_screen)
+            write(file, sheet_of.tables(runs, key))
         return
     if for_tables or (not key and any(run.keys("table") for run in runs.values())):
         terminal.say("writing the scalars; for the tables of samples, pass --tables")
     keys = selection.keys_by_run(runs, for_scalars or None)
-    curves = [(name, each) for name, own in keys.items() for each in own]
-    shown = contextlib.nullcontext(curves) if to_screen else terminal.progress(curves, "Exporting")
-    with files.opened(output, "wb") as file, shown as each_curve:
-        write_points(file, _rows(runs, each_curve, raw))
-
-
-def _rows(runs: dict[str, OpenRun], curves: Iterable[tuple[str, Key]], raw: bool) -> Iterator[Rows]:
-    for name, pairs in groupby(curves, key=lambda pair: pair[0]):
-        run = runs.pop(name)  # a run holds on to what it has read, so let it go afterwards
-        for _, key in pairs:
-            series = run.scalars(*key)
-            if raw and is_further_reduction(series):
-                continue
-            if raw and len(series.ranks) > 1:
-                for rank in series.ranks:
-                    yield from _pieces(name, run.of_rank(rank).scalars(*key))
-            else:
-                yield from _pieces(name, series)
-
-
-def _pieces(run: str, series: Series) -> Iterator[Rows]:
-    rank = series.ranks[0] if len(series.ranks) == 1 else None
-    for start in range(0, len(series), _ROWS_AT_ONCE):
-        piece = slice(start, start + _ROWS_AT_ONCE)
-        columns = [getattr(series, f"{title}s")[piece] for title in COLUMNS]
-        yield Rows((run, *series.key, rank), columns)
+    insist_on_axis(runs.values(), x)
+    if wide and key and not x:
+        x = sheet_of.missing_axis(runs, keys)
+    shown = nullcontext(runs.items()) if to_screen else selection.one_by_one(runs, "Exporting")
+    with files.opened(output, "wb") as file, shown as each:
+        write(file, (sheet_of.wide if wide else sheet_of.points)(each, keys, x))

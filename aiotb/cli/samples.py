@@ -7,7 +7,8 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from aiotb.cli.terminal import plain, printable_lines
+from aiotb.cli.terminal import plain
+from aiotb.format.escapes import printable_lines
 from aiotb.format.media import decode_table
 from aiotb.format.media.tables import Cell, Row, columns_of
 from aiotb.format.points import Key, Kind

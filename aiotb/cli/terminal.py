@@ -24,11 +24,6 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-def printable_lines(text: str) -> str:
-    """Line breaks stay, and every other control character is spelled out."""
-    return "\n".join(map(printable, text.split("\n")))
-
-
 class _Console(Console):
     def on_broken_pipe(self) -> None:
         raise BrokenPipeError  # rich would exit with 1, the status of damage

@@ -8,6 +8,11 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
+def printable_lines(text: str) -> str:
+    """Line breaks stay, and every other control character is spelled out."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def encodable(text: str) -> str:
     """With each half of a surrogate pair escaped, since UTF-8 has no bytes for one."""
     return text.encode(errors="backslashreplace").decode()

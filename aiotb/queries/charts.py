@@ -6,13 +6,15 @@ neither the range nor the thinning changes a value. Seeds are smoothed before th
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from aiotb.format.points import STALLS, Array, Key
 from aiotb.queries.bands import Bins, band, on_one_axis
+from aiotb.queries.patterns import suggestion
 from aiotb.reading.opened import OpenRun
 from aiotb.reading.series import OWN_AXES, Series, axis_of, quantity_of
 from aiotb.render.lines import COLUMNS, MOST_MARKS, Chart, Line, Mark, Quantity, line_of, smoothed
@@ -88,6 +90,13 @@ def has_axis(run: OpenRun, x: str | None) -> bool:
     if x is None or x in OWN_AXES:
         return True
     return any(key.name == x for key in run.of_rank(None).keys("scalar", [x]))
+
+
+def insist_on_axis(runs: Collection[OpenRun], x: str | None) -> None:
+    """Raise `ValueError`, with a suggestion, if no run has the axis."""
+    if x and not any(has_axis(run, x) for run in runs):
+        advice = suggestion(x, {key.name for run in islice(runs, 3) for key in run.keys()})
+        raise ValueError(f"no run has the axis {x!r}; {advice or 'it is step, time or a key'}")
 
 
 def _in_view(run_name: str, run: OpenRun, series: Series, view: View) -> _Curve:

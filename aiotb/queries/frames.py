@@ -46,13 +46,13 @@ def _long(pandas: Any, runs: Mapping[str, Sequence[Series]]) -> Any:
 def _wide(pandas: Any, runs: Mapping[str, Sequence[Series]]) -> Any:
     keys = sorted({(s.key.name, s.key.split or "") for own in runs.values() for s in own})
     column_of = {key: column for column, key in enumerate(keys)}
-    steps = [_rows(own) for own in runs.values()]
+    layouts = [aligned(own) for own in runs.values()]
+    steps = [own for own, _ in layouts]
     sizes = [len(own) for own in steps]
     table, first = np.full((sum(sizes), len(keys)), np.nan), 0
-    for own, its_steps in zip(runs.values(), steps, strict=True):
-        for each in own:
-            rows = first + its_steps.searchsorted(each.steps) + _earlier_repeats(each.steps)
-            table[rows, column_of[each.key.name, each.key.split or ""]] = each.values
+    for own, (its_steps, places) in zip(runs.values(), layouts, strict=True):
+        for each, rows in zip(own, places, strict=True):
+            table[first + rows, column_of[each.key.name, each.key.split or ""]] = each.values
         first += len(its_steps)
     names = pandas.Categorical(list(runs)).repeat(sizes)
     index = pandas.MultiIndex.from_arrays([names, _joined(steps, "i8")], names=["run", "step"])
@@ -63,13 +63,17 @@ def _wide(pandas: Any, runs: Mapping[str, Sequence[Series]]) -> Any:
     return pandas.DataFrame(table, index, columns, copy=False)
 
 
-def _rows(series: Sequence[Series]) -> Array:
-    """Every step, ascending, as many times as the key that repeats it most."""
+def aligned(series: Sequence[Series]) -> tuple[Array, list[Array]]:
+    """The step of each row of a wide table, and for each series the row of each of its points.
+
+    Steps ascend, and each comes as many times as in the key that repeats it most.
+    """
     counted = [np.unique(each.steps, return_counts=True) for each in series]
     steps, which = np.unique(_joined([own for own, _ in counted], "i8"), return_inverse=True)
     most = np.zeros(len(steps), np.int64)
     np.maximum.at(most, which, _joined([counts for _, counts in counted], "i8"))
-    return steps.repeat(most)
+    rows = steps.repeat(most)
+    return rows, [rows.searchsorted(each.steps) + _earlier_repeats(each.steps) for each in series]
 
 
 def _earlier_repeats(steps: Array) -> Array:

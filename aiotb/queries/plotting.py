@@ -6,7 +6,7 @@ from typing import Any
 from aiotb.format.points import Key
 from aiotb.messages import warn
 from aiotb.queries import grouping
-from aiotb.queries.charts import Groups, View, chart, has_axis
+from aiotb.queries.charts import Groups, View, chart, insist_on_axis
 from aiotb.queries.patterns import insist_on_keys, interest
 from aiotb.reading.opened import OpenRun
 from aiotb.render.lines import Chart
@@ -42,8 +42,7 @@ def charts(groups: Groups, patterns: Sequence[str] | None, view: View) -> list[C
     runs = [run for members in groups.values() for run in members.values()]
     found = {key for run in runs for key in run.keys("scalar", patterns)}
     insist_on_keys(patterns, found, runs)
-    if view.x and not any(has_axis(run, view.x) for run in runs):
-        insist_on_keys([view.x], [], runs)
+    insist_on_axis(runs, view.x)
     made = [chart(groups, name, view) for name in _names(found, patterns, view.split, view.x)]
     if lacking := list(dict.fromkeys(name for each in made for name in each.without_axis)):
         warn(f"not drawn, for lack of the axis {view.x!r}: {some(lacking)}", UserWarning)

@@ -1,8 +1,9 @@
 """From all that is stored under one key to its curve."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,10 +110,13 @@ class Stored(NamedTuple):
 
     def values(
         self, *, raw: bool = False, start: int | None = None
-    ) -> list[tuple[int, float, Message]]:
-        """The step, wall time and `Summary.Value` of each record, from the step `start` on."""
+    ) -> Iterator[tuple[int, float, Message]]:
+        """The step, wall time and `Summary.Value` of each record, from the step `start` on.
+
+        Each value is read when its turn comes, since a key's tables may not fit in memory.
+        """
         found = [
-            (step, wall_time, file.value_at(offset, file.labels[self.key, self.kind][0]))
+            (step, wall_time, file, offset)
             for file, points in self.parts
             for step, wall_time, offset in zip(
                 points.steps.tolist(),
@@ -122,7 +126,8 @@ class Stored(NamedTuple):
             )
             if start is None or step >= start
         ]
-        return found if raw else sorted(found, key=lambda record: record[0])
+        for step, wall_time, file, offset in found if raw else sorted(found, key=itemgetter(0)):
+            yield step, wall_time, file.value_at(offset, file.labels[self.key, self.kind][0])
 
 
 def load(key: Key, kind: Kind, candidates: Callable[[Key], Sequence[EventFile]]) -> Stored:

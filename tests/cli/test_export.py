@@ -2,7 +2,6 @@ import csv
 import io
 import json
 import math
-import sys
 
 import numpy as np
 import pandas
@@ -20,7 +19,7 @@ READERS = {
 
 @pytest.mark.parametrize("kind", READERS)
 def test_every_point_is_exact(cli, tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(sys.modules["aiotb.cli.export"], "_ROWS_AT_ONCE", 4096)
+    monkeypatch.setattr("aiotb.queries.export._CELLS_AT_ONCE", 40_000)
     values = np.random.default_rng(0).normal(size=15_000)
     values[:5] = math.nan, math.inf, -math.inf, 1e39, 5e-324
     steps = np.arange(15_000) + 2**62
@@ -32,8 +31,9 @@ def test_every_point_is_exact(cli, tmp_path, monkeypatch, kind):
     table = READERS[kind](tmp_path / f"out.{kind}")
     np.testing.assert_array_equal(table.pop("value").map(float), values)
     np.testing.assert_array_equal(table.pop("step"), steps)
+    np.testing.assert_allclose(table.pop("x"), steps)
     assert table.drop_duplicates().to_numpy().tolist() == [
-        ["run", 'a,"b" 100%', "val", 0, 0.1, 3, 2]
+        ["run", 'a,"b" 100%', "val", 0, 0.1, 3, 2, "step"]
     ]
 
 
@@ -82,3 +82,40 @@ def test_ingest_tells_when_it_mixes_exported_runs_or_ranks(cli, path, options, i
             logger.scalars({"x": 1, f"only {rank}": 1}, step)
     cli("export", path, *options, "-o", "points.jsonl")
     assert cli("ingest", "copy", "points.jsonl").err.count("mixed into one curve") == is_mixed
+
+
+@pytest.fixture
+def along_tokens(cli):
+    with aiotb.SyncLogger("runs/a") as logger:
+        logger.define("accuracy", x="tokens")
+        logger.series("tokens", [100, 250], [0, 10])
+        logger.series("accuracy", [0.5, math.nan], [5, 10], split="val")
+        logger.series("run", [1, 2], [0, 0])
+    with aiotb.SyncLogger("runs/b") as logger:
+        logger.scalar("accuracy", 0.25, 3, split="val")
+
+
+def test_the_axis_is_a_column(cli, along_tokens):
+    def places(*options):
+        rows = csv.DictReader(io.StringIO(cli("export", "runs", "-k", "accuracy", *options).out))
+        return [(row["x_name"], row["x"]) for row in rows]
+
+    assert places() == [("tokens", "100.0"), ("tokens", "250.0"), ("step", "3")]
+    assert places("--x", "tokens")[-1] == ("tokens", "")
+    assert "did you mean 'tokens'" in cli("export", "runs", "--x", "token", status=2).err
+
+
+def test_a_wide_export_tells_nan_from_no_point(cli, along_tokens, monkeypatch):
+    monkeypatch.setattr("aiotb.queries.export._CELLS_AT_ONCE", 8)
+    assert cli("export", "runs", "--wide").out.splitlines() == [
+        "run,step,accuracy (val),key/run,tokens",
+        "a,0,,1.0,100.0",
+        "a,0,,2.0,",
+        "a,5,0.5,,",
+        "a,10,nan,,250.0",
+        "b,3,0.25,,",
+    ]
+    cli("export", "runs", "--wide", "-k", "accuracy", "-o", "wide.parquet")
+    table = pandas.read_parquet("wide.parquet")
+    assert list(table) == ["run", "step", "tokens", "accuracy (val)"]
+    np.testing.assert_equal(table["tokens"].to_numpy(), [100, 250, math.nan])

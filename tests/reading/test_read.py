@@ -39,7 +39,7 @@ def reads(monkeypatch):
 def test_an_unknown_key_suggests_near_ones(tmp_path):
     with aiotb.SyncLogger(tmp_path) as logger:
         logger.scalars({"loss": 1, "accuracy": 1}, 0, split="train")
-    for wrong in [("los", "train"), ("loss", None)]:
+    for wrong in [("los", "train"), ("loss", "val")]:
         with pytest.raises(KeyError, match=r"did you mean 'loss' \(split 'train'\)\?"):
             aiotb.read(tmp_path).scalars(*wrong)
 

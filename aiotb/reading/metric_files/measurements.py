@@ -96,7 +96,8 @@ def _measurement(row: Row, steps: _StepFinder, by_tool: bool) -> Measurement:
         point = fields.pop("name"), fields.pop("value")
         run, rank = fields.pop("run", None), _number(fields.pop("rank", None))
         origin = repr((run, rank or 0))
-        fields.pop("epoch", None)
+        for derived in ("epoch", "x_name", "x"):
+            fields.pop(derived, None)
         fields = distinct([point, *fields.items()])
     values, left_out = _values(fields, remarks)
     if left_out and not values:

@@ -1,1 +1,0 @@
-"""The files that `aiotb export` writes: of `points`, of `tables` of samples, or a `trace`."""
