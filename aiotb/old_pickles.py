@@ -28,7 +28,10 @@ _MOVED = {
     "aiotb.history.runs": "aiotb",
     "aiotb.history.series": "aiotb",
     "aiotb.history.updates.consumer": "aiotb",
+    "aiotb.integrations.summary_writer.file_writer": "aiotb.integrations.summary_writer.targets",
     "aiotb.integrations.summary_writer.torch_style": "aiotb",
+    "aiotb.integrations.wandb.summaries": "aiotb.integrations.wandb.configs",
+    "aiotb.integrations.wandb.tables": "aiotb.integrations.wandb",
     "aiotb.logger": "aiotb",
     "aiotb.pipeline.awaiting": "aiotb.pipeline.caller.awaiting",
     "aiotb.pipeline.session": "aiotb.pipeline.caller.session",
@@ -77,7 +80,8 @@ class _OldRuns(Runs):
         Runs.__init__(self, state["_runs"])
 
 
-# What stands in for a single name, in a module that is gone or that uses `old_names_of`.
+# What stands in for a single name, in a module that is gone or that uses `old_names_of`. A text is
+# the module that has that name now.
 _STAND_INS: dict[str, dict[str, Any]] = {
     "aiotb.history.event_file": {"EventFile": _Arguments},
     "aiotb.history.listing": {"Listing": _Arguments},
@@ -86,6 +90,7 @@ _STAND_INS: dict[str, dict[str, Any]] = {
     "aiotb.history.runs": {"Runs": _OldRuns},
     "aiotb.history.text_logs": {"TextLog": _Arguments, "TextLogs": _Arguments},
     "aiotb.integrations.summary_writer.guards": {"_blank": restore},
+    "aiotb.integrations.wandb.summaries": {"Statistics": "aiotb.integrations.wandb.metrics"},
     "aiotb.pipeline.options": {"Options": _Arguments},
     "aiotb.pipeline.routes": {"Routes": _Arguments},
     "aiotb.pipeline.writer": {"Setup": _Arguments},
@@ -96,11 +101,10 @@ _STAND_INS: dict[str, dict[str, Any]] = {
 
 def find(module: str, name: str) -> Any:
     """What an old name means today."""
-    if name in _STAND_INS.get(module, ()):
-        return _STAND_INS[module][name]
-    if module in _MOVED:
-        return getattr(import_module(_MOVED[module]), name)
-    raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    found = _STAND_INS.get(module, {}).get(name, _MOVED.get(module))
+    if found is None:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return getattr(import_module(found), name) if isinstance(found, str) else found
 
 
 def spec_of(module: str) -> ModuleSpec | None:

@@ -19,8 +19,8 @@ Class = TypeVar("Class", bound=type)
 # Pickles hold the names on the left. The functions on the right may move, and must go on accepting
 # the arguments that they were ever pickled with.
 _MAKERS = {
-    "file writer": "aiotb.integrations.summary_writer.file_writer:restored_file_writer",
-    "ray session": "aiotb.integrations.ray.handles:restored_session",
+    "file writer": "aiotb.integrations.summary_writer.targets:restored_file_writer",
+    "ray session": "aiotb.integrations.ray:restored_session",
     "session": "aiotb.pipeline.launch:restored_session",
     "store": "aiotb.storage:store_at",
     "wandb run": "aiotb.integrations.wandb:_restored_run",

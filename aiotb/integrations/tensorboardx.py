@@ -14,7 +14,7 @@ from aiotb import messages
 from aiotb.format import media
 from aiotb.format.media.boxes import image_with_boxes
 from aiotb.format.media.openvino_nodes import openvino_nodes
-from aiotb.integrations.summary_writer.media import MediaWriter
+from aiotb.integrations.summary_writer.methods import MediaWriter
 from aiotb.integrations.summary_writer.targets import Take, take_scalar, torch_step
 from aiotb.settings import inputs
 from aiotb.settings.options import OnError

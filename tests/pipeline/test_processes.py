@@ -277,11 +277,10 @@ def test_an_exception_from_a_signal_handler_is_never_swallowed(tmp_path):
 
 def test_an_interrupt_in_the_keras_callback_does_not_hang_the_exit(tmp_path):
     source = """
-        import pathlib, runpy
+        from types import SimpleNamespace
 
-        # The file is run by its path, because its package would import Keras.
-        path = pathlib.Path(aiotb.__file__).parent / "integrations/keras/in_order.py"
-        InOrder = runpy.run_path(str(path))["InOrder"]
+        sys.modules["keras"] = SimpleNamespace(callbacks=SimpleNamespace(Callback=object))
+        from aiotb.integrations.keras import _InOrder as InOrder
 
         def interrupt(steps):
             signal.setitimer(signal.ITIMER_REAL, 0.0005)

@@ -6,18 +6,18 @@ Leaving a `with` block calls `close`, and each record goes to what `_get_file_wr
 
 import os
 import socket
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from pathlib import PurePath
 from types import TracebackType
 from typing import Any, Self
 
 from aiotb.format.media.trials import trial
-from aiotb.integrations.summary_writer.file_writer import FileWriter
-from aiotb.integrations.summary_writer.guards import StandIn
-from aiotb.integrations.summary_writer.targets import ForeignTarget, SessionTarget, Take
-from aiotb.integrations.summary_writer.wandb_sync import announce_to_wandb
+from aiotb.integrations.summary_writer.targets import FileWriter, ForeignTarget, SessionTarget, Take
+from aiotb.pickles import restore
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Wait, block
 from aiotb.pipeline.launch import open_session
@@ -25,6 +25,36 @@ from aiotb.pipeline.shared.entries import Entry
 from aiotb.settings import configs, inputs
 from aiotb.settings.options import DEFAULT_INTERVAL, OnError, Options
 from aiotb.storage import StorageOptions, store_at
+
+
+class StandIn:
+    """A base for classes that stand in for the `SummaryWriter` of `_stock_module`.
+
+    Programs check `isinstance(writer, SummaryWriter)` before they log a picture. Our writers cannot
+    extend the stock classes, which need not be installed. But when an object's type fails the
+    check, `isinstance` asks its `__class__` too, and by then the program has imported that class.
+    """
+
+    _stock_module: str
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        own: type = type(self)
+        if "_stock_module" not in vars(own):  # a user's subclass may rely on `self.__class__`
+            return own
+        stock = getattr(sys.modules.get(self._stock_module), "SummaryWriter", None)
+        if not isinstance(stock, type) or issubclass(stock, StandIn) or issubclass(own, stock):
+            return own
+        return _extending_both(own, stock)  # type: ignore[arg-type, unused-ignore]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By default, pickle refuses an object whose `__class__` is not its type."""
+        return restore, (type(self),), self.__getstate__()
+
+
+@cache
+def _extending_both(own: type, stock: type) -> type:
+    return type(own.__name__, (own, stock), {"__module__": own.__module__})
 
 
 class _NoFastPath:
@@ -218,7 +248,7 @@ class WriterCore(StandIn):
 
     def _announce(self, sub_run: str | None) -> None:
         if not self._session.options.silent:
-            announce_to_wandb(self._directory_of(sub_run))
+            _announce_to_wandb(self._directory_of(sub_run))
 
     def _sub_run(self, name: str | os.PathLike[str]) -> str | None:
         """The sub-run that a trial's name leads to, or None for the log directory itself.
@@ -241,3 +271,22 @@ def begin_flush(writer: WriterCore) -> Wait:
 def dated_directory(comment: str = "") -> str:
     """Where the stock writers log if they are given no directory."""
     return os.path.join("runs", f"{datetime.now():%b%d_%H-%M-%S}_{socket.gethostname()}{comment}")
+
+
+def _announce_to_wandb(directory: str) -> None:
+    """Tell the real wandb's `sync_tensorboard` of a directory, if it is syncing.
+
+    wandb learns of directories by putting a subclass in place of tensorboard's `EventFileWriter`.
+    Its constructor reports the directory, with the options that the user gave wandb, and then calls
+    the stock one. We run that constructor over a base that opens nothing.
+    """
+    module = sys.modules.get("tensorboard.summary.writer.event_file_writer")
+    stock = getattr(module, "orig_EventFileWriter", None)  # wandb keeps the stock class there
+    if module and stock and module.EventFileWriter is not stock:
+        _announcer(module.EventFileWriter, stock)(directory)
+
+
+@cache
+def _announcer(hooked: type, stock: type) -> type:
+    idle = type("Idle", (stock,), {"__init__": lambda *_: None})
+    return type("Announcer", (hooked, idle), {})

@@ -16,12 +16,11 @@ from aiotb.integrations.wandb.configs import plain_config
 from aiotb.integrations.wandb.errors import CommError as CommError
 from aiotb.integrations.wandb.errors import Error, UsageError
 from aiotb.integrations.wandb.folders import place_run
-from aiotb.integrations.wandb.media import Audio, Histogram, Html, Image, Video
+from aiotb.integrations.wandb.media import Audio, Histogram, Html, Image, Table, Video
 from aiotb.integrations.wandb.metrics import Metric
 from aiotb.integrations.wandb.runs import Run, restored_run
 from aiotb.integrations.wandb.service import Artifact
 from aiotb.integrations.wandb.settings import Settings, resolved
-from aiotb.integrations.wandb.tables import Table
 
 __all__ = [
     "Artifact",

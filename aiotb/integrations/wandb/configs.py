@@ -1,13 +1,12 @@
-"""`wandb.config`, and how it becomes the run's hparams."""
+"""`wandb.config` and `wandb.summary`, whose items are also attributes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from pathlib import Path
 from time import time
 from typing import Any
 
 from aiotb.format import hparams
 from aiotb.format.draft import Draft
-from aiotb.integrations.wandb.attributes import ItemsAsAttributes
 from aiotb.integrations.wandb.errors import ConfigError
 from aiotb.loggers.blocking import SyncLogger
 from aiotb.loggers.calls import put_entry, session_of
@@ -16,7 +15,31 @@ from aiotb.settings.configs import snapshot
 from aiotb.writing.batch import JournalNote
 
 
-class Config(ItemsAsAttributes):
+class _ItemsAsAttributes(Mapping[str, Any]):
+    """Assigning an attribute sets an item, so a subclass puts its own fields in `vars(self)`."""
+
+    _values: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return repr(self._values)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._values))  # another thread may be logging
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getattr__(self, key: str) -> Any:
+        values = vars(self).get("_values", {})  # pickle asks before there are any
+        if key not in values:
+            raise AttributeError(f"the {type(self).__name__.lower()} has no {key!r}")
+        return values[key]
+
+
+class Config(_ItemsAsAttributes):
     """A run's hyperparameters, as items or as attributes."""
 
     _on_change: Callable[[], None]
@@ -97,3 +120,29 @@ def _read_yaml(path: str) -> dict[str, Any]:
 
 def _differ(old: object, new: object) -> bool:
     return old != new and repr(old) != repr(new)  # NaN is not equal to itself
+
+
+class Summary(_ItemsAsAttributes, MutableMapping[str, Any]):
+    """One value for each key: its last, or the one that the program sets, which is stored then."""
+
+    _store: Callable[[Mapping[str, Any]], None]
+
+    def __init__(self, values: dict[str, Any], store: Callable[[Mapping[str, Any]], None]) -> None:
+        vars(self).update(_values=values, _store=store)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._store({key: value})
+        self._values[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self._values[key]
+
+    __setattr__ = __setitem__
+    __delattr__ = __delitem__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._store.__self__, "summary")  # type: ignore[attr-defined]
+
+    def _as_dict(self) -> dict[str, Any]:
+        """Private in wandb, yet the usual way to copy a summary."""
+        return dict(self._values)

@@ -16,10 +16,10 @@ from typing import Any
 from aiotb.integrations.wandb import errors, media
 from aiotb.integrations.wandb.configs import Config
 from aiotb.integrations.wandb.folders import generate_id
+from aiotb.integrations.wandb.media import Table
 from aiotb.integrations.wandb.runs import Run
 from aiotb.integrations.wandb.service import Artifact, Unavailable, placeholder
 from aiotb.integrations.wandb.settings import Settings
-from aiotb.integrations.wandb.tables import Table
 
 VERSION = "0.32.0"  # the wandb that this was compared with; programs check it for features
 

@@ -13,9 +13,8 @@ from time import time
 from typing import Any, get_args
 
 from aiotb.format.points import Kind
-from aiotb.integrations.wandb.metrics import Metric, Metrics, higher_is_better
+from aiotb.integrations.wandb.metrics import Metric, Metrics, Statistics, higher_is_better
 from aiotb.integrations.wandb.service import warn_once
-from aiotb.integrations.wandb.summaries import Statistics
 from aiotb.integrations.wandb.values import Record, Row, leave_out, row_of
 from aiotb.loggers.blocking import SyncLogger
 from aiotb.loggers.calls import put_entry, session_of

@@ -1,8 +1,10 @@
 """What `define_metric` has said, and which of it holds for a key."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from aiotb.format.points import Array
 from aiotb.integrations.wandb.errors import Error
 
 _SUMMARIES = ("min", "max", "mean", "first", "last", "best", "copy", "none")
@@ -53,6 +55,47 @@ class Metrics:
         """The definition of that very key, or else of the longest prefix."""
         names = [key, *(f"{key[:length]}*" for length in range(len(key), -1, -1))]
         return next((self._defined[name] for name in names if name in self._defined), None)
+
+
+class Statistics:
+    """What `define_metric(summary=)` can ask of the numbers that one key has had.
+
+    The least and the greatest are NaN only if all the numbers are.
+    """
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._sum = 0.0
+        self._first = self._last = self._min = self._max = math.nan
+
+    @staticmethod
+    def of(numbers: Array) -> "Statistics":
+        statistics = Statistics()
+        for number in numbers.tolist():
+            statistics.add(number)
+        return statistics
+
+    def add(self, number: float) -> None:
+        if not self._count:
+            self._first = number
+        self._last = number
+        self._count += 1
+        self._sum += number
+        if number < self._min or math.isnan(self._min):
+            self._min = number
+        if number > self._max or math.isnan(self._max):
+            self._max = number
+
+    def asked_by(self, metric: Metric) -> dict[str, float]:
+        known = {
+            "min": self._min,
+            "max": self._max,
+            "mean": self._sum / self._count,
+            "first": self._first,
+            "last": self._last,
+            "best": self._max if higher_is_better(metric) else self._min,
+        }
+        return {name: known[name] for name in metric.summary if name in known}
 
 
 def _check(metric: Metric) -> None:

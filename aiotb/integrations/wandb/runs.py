@@ -15,14 +15,13 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-from aiotb.integrations.wandb.configs import Config, store_as_hparams
+from aiotb.integrations.wandb.configs import Config, Summary, store_as_hparams
 from aiotb.integrations.wandb.errors import UsageError
 from aiotb.integrations.wandb.folders import Label, Place
 from aiotb.integrations.wandb.history import History
 from aiotb.integrations.wandb.metrics import Metric
 from aiotb.integrations.wandb.service import RUN_CALLS, Unavailable
 from aiotb.integrations.wandb.settings import Settings
-from aiotb.integrations.wandb.summaries import Summary
 from aiotb.integrations.wandb.values import row_of
 from aiotb.loggers.blocking import SyncLogger, blocking_view
 from aiotb.pickles import restore

@@ -17,9 +17,18 @@ from aiotb.format.draft import Draft, SideFile
 from aiotb.format.media.galleries import gallery
 from aiotb.format.media.histograms import counted_histogram
 from aiotb.format.media.pixels import saved
-from aiotb.integrations.wandb.media import Audio, Histogram, Html, Image, Video, figure_of
+from aiotb.integrations.wandb.media import (
+    Audio,
+    Histogram,
+    Html,
+    Image,
+    Table,
+    Video,
+    figure_of,
+    is_dataframe,
+    take_rows,
+)
 from aiotb.integrations.wandb.service import Unavailable, warn_once
-from aiotb.integrations.wandb.tables import Table, is_dataframe, take_rows
 from aiotb.settings import inputs
 from aiotb.settings.configs import snapshot
 from aiotb.storage import naming

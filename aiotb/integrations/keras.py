@@ -3,23 +3,28 @@
 import atexit
 import os
 import re
+import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from time import perf_counter
 from typing import Any, Literal
 
 import keras
+import numpy as np
 
+from aiotb.format.media import tensors
+from aiotb.format.points import Array
+from aiotb.format.schema import Summary
 from aiotb.integrations.adapting import log_number_or_text
-from aiotb.integrations.keras.in_order import InOrder
-from aiotb.integrations.keras.models import learning_rates, log_architecture, log_weights
 from aiotb.integrations.summary_writer import SummaryWriter
 from aiotb.settings import inputs
 
 __all__ = ["TensorBoard"]
 
 Logs = Mapping[str, Any]
+
+_BUCKETS = 30  # as in TensorFlow's histograms
 
 
 class TensorBoard(keras.callbacks.Callback):
@@ -53,7 +58,7 @@ class TensorBoard(keras.callbacks.Callback):
         # A batch can be timed only if its end is reported before the next one begins.
         self.async_safe = update_freq == "epoch" or not write_steps_per_second
         self._writers: dict[str, SummaryWriter] = {}
-        self._batches: InOrder | None = None
+        self._batches: _InOrder | None = None
         self._fitting = False
         self._step = 0  # calls of the training function, each of `steps_per_execution` batches
         self._begun: dict[int, int] = {}  # by its number in the epoch: the step of a call under way
@@ -66,7 +71,7 @@ class TensorBoard(keras.callbacks.Callback):
         super().set_model(model)
         self._close()  # what a `fit` that raised has left open
         if self.write_graph and type(self.model).__name__ in ("Functional", "Sequential"):
-            log_architecture(self._writer("train"), self.model)
+            _log_architecture(self._writer("train"), self.model)
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
         """Count batches from 1."""
@@ -74,7 +79,7 @@ class TensorBoard(keras.callbacks.Callback):
         self._batches_per_step = self.model.steps_per_execution
         writer = self._writer("train")
         if self.update_freq != "epoch":
-            self._batches = InOrder(partial(_log_all, writer, "batch_{}"), self.update_freq)
+            self._batches = _InOrder(partial(_log_all, writer, "batch_{}"), self.update_freq)
             atexit.register(self._batches.stop_waiting)  # if `fit` raises, no hook follows
 
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
@@ -106,7 +111,7 @@ class TensorBoard(keras.callbacks.Callback):
         if logs:
             self._log_epoch(logs, epoch)
         if self.histogram_freq and epoch % self.histogram_freq == 0:
-            log_weights(self._writer("train"), self.model, epoch, self.write_images)
+            _log_weights(self._writer("train"), self.model, epoch, self.write_images)
 
     def on_test_end(self, logs: Logs | None = None) -> None:
         """Log "evaluation_<metric>_vs_iterations"."""
@@ -128,7 +133,7 @@ class TensorBoard(keras.callbacks.Callback):
     def _log_epoch(self, logs: Logs, epoch: int) -> None:
         train = {name: value for name, value in logs.items() if not name.startswith("val_")}
         validation = {name.removeprefix("val_"): logs[name] for name in logs if name not in train}
-        train |= learning_rates(self.model.optimizer)
+        train |= _learning_rates(self.model.optimizer)
         if self.write_steps_per_second:
             iterations, began = self._epoch_start
             train["steps_per_second"] = (self._iterations() - iterations) / (perf_counter() - began)
@@ -173,3 +178,83 @@ def _warn(what: str) -> None:
 def _log_all(writer: SummaryWriter, tags: str, values: Logs, step: int) -> None:
     for name, value in values.items():
         log_number_or_text(writer, tags.format(name), value, step)
+
+
+class _InOrder:
+    """Passes values to `write` for the steps `every`, twice `every` and so on, from any thread.
+
+    A thread pool runs Keras's hooks. TensorBoard's default loader erases every point at or after a
+    step that it is given again, so a step that arrived behind its successor would erase that one.
+    """
+
+    def __init__(self, write: Callable[[Mapping[str, Any], int], None], every: int) -> None:
+        self._write, self._every = write, every
+        self._due = every
+        self._early: dict[int, Mapping[str, Any]] = {}
+        # On Python 3.13, a Ctrl-C that lands between two turns of a loop leaves the `with` block
+        # around that loop without unlocking. The same thread then takes the lock again at exit.
+        self._lock = threading.RLock()
+
+    def put(self, values: Mapping[str, Any], step: int) -> None:
+        """Write a step, once all before it are written. Steps between the multiples are ignored."""
+        if step % self._every:
+            return
+        with self._lock:
+            self._early[step] = dict(values)
+            while self._due in self._early:
+                self._write(self._early.pop(self._due), self._due)
+                self._due += self._every
+
+    def stop_waiting(self, last_step: int = 0) -> None:
+        """Write all that is held. The missing steps up to `last_step` will never come."""
+        with self._lock:
+            for step in sorted(self._early):
+                self._write(self._early.pop(step), step)
+            self._due = (last_step // self._every + 1) * self._every
+
+
+def _log_architecture(writer: SummaryWriter, model: Any) -> None:
+    """Log the model for the Graphs tab. One that cannot describe itself only warns."""
+    try:
+        description = model.to_json().encode()
+    except Exception as error:  # any layer's `get_config` may raise anything
+        warnings.warn(f"aiotb leaves out the model's graph: {error}", RuntimeWarning, stacklevel=2)
+        return
+    value = tensors.plugin_value("keras", "graph_keras_model", tensors.string(description))
+    value.metadata.plugin_data.content = b"1"  # the version of the plugin's format
+    writer.file_writer.add_summary(Summary(value=[value]))
+
+
+def _log_weights(writer: SummaryWriter, model: Any, epoch: int, with_images: bool) -> None:
+    for weight in (weight for layer in model.layers for weight in layer.weights):
+        name = weight.path.replace(":", "_")
+        values = keras.ops.convert_to_numpy(weight)
+        if values.size:
+            writer.add_histogram(f"{name}/histogram", values, epoch, bins=_BUCKETS)
+        pictures = _as_pictures(values) if with_images else None
+        if pictures is not None:
+            writer.add_images(f"{name}/image", pictures, epoch, dataformats="NHWC")
+
+
+def _learning_rates(optimizer: Any) -> dict[str, Any]:
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)  # below loss scaling
+    if hasattr(optimizer, "optimizers"):
+        by_name = {f"learning_rate_{each.name}": each for each in optimizer.optimizers}
+    else:
+        by_name = {"learning_rate": optimizer} if hasattr(optimizer, "learning_rate") else {}
+    return {name: keras.ops.convert_to_numpy(each.learning_rate) for name, each in by_name.items()}
+
+
+def _as_pictures(weight: Array) -> Array | None:
+    """Grey pictures, N x H x W x 1, of a weight that has one to three axes longer than 1."""
+    weight = weight.squeeze()
+    if not (weight.size and 1 <= weight.ndim <= 3):
+        return None
+    if weight.ndim == 1:
+        weight = weight[None, :, None]
+    elif weight.ndim == 2:
+        weight = (weight.T if weight.shape[0] > weight.shape[1] else weight)[None]
+    elif keras.config.image_data_format() == "channels_last":
+        weight = np.moveaxis(weight, -1, 0)
+    pictures: Array = np.nan_to_num(weight.astype(np.float32)).clip(0, 1)[..., None]
+    return pictures
