@@ -1,6 +1,7 @@
 import os
 import signal
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio.lowlevel
 import pytest
@@ -54,3 +55,30 @@ def disk(monkeypatch):
     disk = Disk(monkeypatch)
     yield disk
     disk.resume()
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the command in this process, in an empty folder, and checks its exit status."""
+    from aiotb.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("LINES", "24")
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        result = Result(main([*map(str, arguments)]), *capsys.readouterr())
+        assert result.status == status, result
+        if status == 2:
+            assert result.err.splitlines()[-1].startswith("aiotb: error: ")
+        return result
+
+    return run

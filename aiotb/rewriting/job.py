@@ -8,12 +8,17 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import PurePath
+from posixpath import join
 from typing import Any, NamedTuple, TypeAlias, get_args
 
 from aiotb.format.points import Kind
+from aiotb.messages import warn
 from aiotb.pickles import public
+from aiotb.reading.event_file import EventFile
+from aiotb.reading.listing import event_files, root_of
+from aiotb.reading.membership import runs_in
 from aiotb.reading.opened import OpenRun
-from aiotb.rewriting import places
 from aiotb.rewriting.edits import Edits
 from aiotb.rewriting.plan import Plan
 from aiotb.storage import Location, StorageOptions, is_upath, is_url, store_at
@@ -81,10 +86,10 @@ def carry_out(
     """Do the work of `rewrite`, and let `progress` show how far it has come."""
     if layout not in (None, *LAYOUTS):
         raise ValueError(f"layout must be 'key', 'split' or 'run', not {layout!r}")
-    runs_by_copy, loose_files = places.opened(sources)
+    runs_by_copy, loose_files = _opened(sources)
     runs = [run for own in runs_by_copy.values() for run in own]
     files = [file for run in runs for file in run.listing.files]
-    places.refuse_unfit(destination, sources, files)
+    _refuse_unfit(destination, sources, files)
     with progress(files, "Scanning") as each:
         for file in each:
             _ = file.contents
@@ -116,3 +121,66 @@ def _names_in(runs: list[OpenRun]) -> set[str]:
 
 def _unseen(items: Sequence[Any], doing: str) -> AbstractContextManager[Iterable[Any]]:
     return contextlib.nullcontext(items)
+
+
+def _opened(sources: list[Store]) -> tuple[dict[str, list[OpenRun]], list[EventFile]]:
+    """The runs that go into each copy, by its path, and the event files that are part of no run.
+
+    Several sources make one copy. A single folder of runs makes a copy of each.
+    """
+    if not sources:
+        raise ValueError("give at least one source")
+    if len(sources) > 1:
+        return {"": [_as_one_run(source, source.walk()) for source in sources]}, []
+    (source,) = sources
+    sizes = source.walk()
+    files = event_files(source, sizes)
+    found = runs_in(source, sizes)
+    if not found.keys() - {""} or "" in map(root_of, files):
+        return {"": [_as_one_run(source, sizes)]}, []
+    runs = {root: [OpenRun(*run, raw=True)] for root, run in found.items()}
+    taken = {join(root, path) for root, run in found.items() for path in run.sizes}
+    return runs, [file for file in files if file.path not in taken]
+
+
+def _as_one_run(source: Store, sizes: dict[str, int]) -> OpenRun:
+    """Open a source as `read` would, and tell of the other runs that lie within it."""
+    try:
+        run = OpenRun(source, sizes, raw=True)
+    except ValueError:
+        message = f"{source.location} holds several runs, so it must be the only source"
+        raise ValueError(message) from None
+    own_files = run.listing.files
+    if not own_files and not run.keys():
+        raise FileNotFoundError(f"there is no run at {source.location}")
+    own_paths = {file.path for file in own_files}
+    inner = {
+        root: any(join(root, path) in own_paths for path in found.sizes)
+        for root, found in runs_in(source, sizes).items()
+    }
+    if len(inner) > 1:
+        for root, is_taken in sorted(inner.items()):
+            fate = "is merged in, though" if is_taken else "is left out:"
+            if root:
+                warn(f"{source.describe(root)} {fate} it is a run of its own", UserWarning)
+    return run
+
+
+def _refuse_unfit(destination: Store, sources: Iterable[Store], files: Iterable[EventFile]) -> None:
+    target = _resolved(destination.location)
+    # A link within a source may lead anywhere, so the folders of its files count as well.
+    folders = {file.store.describe(file.directory) for file in files}
+    for place in [*(source.location for source in sources), *sorted(folders)]:
+        if target.is_relative_to(taken := _resolved(place)) or taken.is_relative_to(target):
+            raise ValueError(
+                f"the destination {destination.location} overlaps the source {place}: "
+                "choose a folder outside it"
+            )
+    if destination.names(""):
+        raise FileExistsError(f"the destination {destination.location} is not empty")
+
+
+def _resolved(location: str) -> PurePath:
+    return PurePath(
+        location.rpartition("::")[2] if is_url(location) else os.path.realpath(location)
+    )

@@ -1,22 +1,23 @@
 """What goes into one copy, key by key. Making a plan writes nothing."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, get_args
 
+import numpy as np
+
 from aiotb.format.events import description_of
-from aiotb.format.points import Definition, Key, Kind, Role, reduced_names
+from aiotb.format.points import Definition, Key, Kind, Points, Role, reduced_names
+from aiotb.format.schema import Message
 from aiotb.messages import warn
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.opened import OpenRun
-from aiotb.reading.series import Series, part_of
+from aiotb.reading.series import ARRAYS, Series, part_of
 from aiotb.reading.stored import Stored
 from aiotb.rewriting import leftovers
 from aiotb.rewriting.copy import Copy
 from aiotb.rewriting.edits import Edits
-from aiotb.rewriting.journals import copy_journals
-from aiotb.rewriting.pieces import Piece, merged_series, merged_values
 from aiotb.storage import Store, naming
 
 _CHART_LAYOUT = "custom_scalars__config__"  # it has a step, but belongs to none
@@ -25,6 +26,24 @@ _CHART_LAYOUT = "custom_scalars__config__"  # it has a step, but belongs to none
 class _Origin(NamedTuple):
     run: OpenRun
     key: Key
+
+
+class _Piece(NamedTuple):
+    """What one file contributes to a key of the copy."""
+
+    file: EventFile
+    key: Key
+    tag: str
+    points: Points
+    first_offset: int  # only a tag's first record need carry metadata, and it may be left out
+
+    def metadata(self) -> Message:
+        return self.file.value_at(self.first_offset, self.tag).metadata
+
+    def series(self) -> Series:
+        steps, values, wall_times, counts, _, offsets = self.points
+        epochs = self.file.contents.epochs(self.key.split, offsets)
+        return Series(self.key, steps, values, wall_times, counts, epochs)
 
 
 class Plan:
@@ -45,7 +64,7 @@ class Plan:
         self.copy = Copy(destination, layout or _layout_of(self._files), world_size)
         self._definitions: dict[str, Definition] = {}  # by new name
         self._origins: dict[tuple[Key, Kind], list[_Origin]] = defaultdict(list)  # by new key
-        self._survey()
+        self._find_origins()
         self._refuse_collisions()
 
     def tasks(self) -> list[Callable[[], None]]:
@@ -55,11 +74,11 @@ class Plan:
             *(partial(self._copy_leftovers, file) for file in self._files),
             *(partial(self._copy_key, *new, old) for new, old in self._origins.items()),
             self._copy_the_rest,
-            partial(copy_journals, self._runs, self.copy.store, self._edits),
+            partial(leftovers.copy_journals, self._runs, self.copy.store, self._edits),
             self.copy.finish,
         ]
 
-    def _survey(self) -> None:
+    def _find_origins(self) -> None:
         held = [
             (run, kind, key)
             for run in self._runs
@@ -97,7 +116,7 @@ class Plan:
             self.copy.add_event(event, file.rank, split)
 
     def _copy_key(self, key: Key, kind: Kind, origins: list[_Origin]) -> None:
-        by_rank: dict[int, list[Piece]] = defaultdict(list)
+        by_rank: dict[int, list[_Piece]] = defaultdict(list)
         from_text: dict[int, list[Series]] = defaultdict(list)
         for run, old in origins:
             if (found := run.find(old, kind)) is not None:
@@ -110,7 +129,7 @@ class Plan:
             if kind == "scalar":
                 self._copy_scalars(key, rank, by_rank[rank], from_text[rank])
             else:
-                self.copy.add_values(key, rank, merged_values(by_rank[rank]))
+                self.copy.add_values(key, rank, _merged_values(by_rank[rank]))
 
     def _text_series(self, run: OpenRun, key: Key) -> Iterator[Series]:
         for rank in run.scalars(*key).ranks:
@@ -118,7 +137,7 @@ class Plan:
                 kept = self._edits.keeps(series.steps)
                 yield part_of(series, kept)
 
-    def _pieces(self, found: Stored) -> Iterator[Piece]:
+    def _pieces(self, found: Stored) -> Iterator[_Piece]:
         first_offsets = {file: int(points.offsets[0]) for file, points in found.parts}
         found = found if self._merge else found.surviving()
         self.superseded += found.superseded
@@ -127,11 +146,11 @@ class Plan:
                 points = points.take(self._edits.keeps(points.steps))
             if points.size:
                 tag, _ = file.labels[found.key, found.kind]
-                yield Piece(file, found.key, tag, points, first_offsets[file])
+                yield _Piece(file, found.key, tag, points, first_offsets[file])
 
-    def _copy_scalars(self, key: Key, rank: int, pieces: list[Piece], more: list[Series]) -> None:
+    def _copy_scalars(self, key: Key, rank: int, pieces: list[_Piece], more: list[Series]) -> None:
         definition = self._definitions.get(key.name)
-        series = merged_series(key, definition, [*(piece.series() for piece in pieces), *more])
+        series = _merged_series(key, definition, [*(piece.series() for piece in pieces), *more])
         reduced = any((piece.points.roles == Role.PART).any() for piece in pieces)
         if definition:
             reduced, description = reduced or bool(definition.reduce), description_of(definition)
@@ -157,7 +176,7 @@ class Plan:
                 self.copy.store.put(path, data)
 
 
-def _reductions(piece: Piece) -> tuple[str, ...]:
+def _reductions(piece: _Piece) -> tuple[str, ...]:
     definition = piece.file.contents.definitions.get(piece.key.name)
     return definition.reduce if definition else ()
 
@@ -166,3 +185,27 @@ def _layout_of(files: list[EventFile]) -> naming.Layout:
     """Other producers' directories are splits."""
     used = [file.home.layout for file in files if file.home]
     return next((layout for layout in naming.LAYOUTS if layout in used), "split")
+
+
+def _merged_series(key: Key, definition: Definition | None, parts: Sequence[Series]) -> Series:
+    columns = [np.concatenate([getattr(part, column) for part in parts]) for column in ARRAYS]
+    order = columns[0].argsort(kind="stable")
+    steps, values, wall_times, counts, epochs = (column[order] for column in columns)
+    return Series(key, steps, values, wall_times, counts, epochs, definition)
+
+
+def _merged_values(pieces: Sequence[_Piece]) -> Iterator[tuple[int, float, Message]]:
+    """By step, and one at a time: they may be large."""
+    metadata = [piece.metadata() for piece in pieces]
+    places = sorted(
+        (int(step), at, int(offset), float(wall_time))
+        for at, (_, _, _, points, _) in enumerate(pieces)
+        for step, offset, wall_time in zip(
+            points.steps, points.offsets, points.wall_times, strict=True
+        )
+    )
+    for step, at, offset, wall_time in places:
+        value = pieces[at].file.value_at(offset, pieces[at].tag)
+        if not value.HasField("metadata") and metadata[at].ByteSize():
+            value.metadata.CopyFrom(metadata[at])
+        yield step, wall_time, value
