@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from aiotb.errors import ClosedError, DamageWarning, Error, FullError, WriteError
 from aiotb.format.points import Definition, Key
 from aiotb.loggers.blocking import SyncLogger
-from aiotb.pipeline.shared.counters import Stats
+from aiotb.pipeline.shared.link import Stats
 from aiotb.settings.monitor import Monitor
 from aiotb.settings.options import Checkpoint
 

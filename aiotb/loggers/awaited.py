@@ -12,7 +12,7 @@ from aiotb.loggers.calls import Calls
 from aiotb.pickles import public
 from aiotb.pipeline.caller import awaiting
 from aiotb.pipeline.caller.waiting import Operation
-from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.batch import Entry
 from aiotb.settings.options import Checkpoint
 
 if TYPE_CHECKING:

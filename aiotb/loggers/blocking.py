@@ -9,7 +9,7 @@ from aiotb.loggers.calls import Calls
 from aiotb.pickles import public
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Operation, block
-from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.batch import Entry
 from aiotb.settings.options import Checkpoint
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.timers import Timer, new_timer
 from aiotb.pipeline.caller.waiting import Operation
 from aiotb.pipeline.launch import open_session
-from aiotb.pipeline.shared.counters import Stats
-from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.batch import Entry
+from aiotb.pipeline.shared.link import Stats
 from aiotb.settings.monitor import Monitor, monitor_from
 from aiotb.settings.options import (
     DEFAULT_CAPACITY,

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from aiotb.format.draft import Draft
 from aiotb.pipeline.caller.session import Session
-from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.batch import Entry
 from aiotb.settings import inputs
 
 Done = TypeVar("Done")

@@ -14,14 +14,13 @@ from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Wait
 from aiotb.pipeline.process import lifecycle
 from aiotb.pipeline.shared.link import Link
+from aiotb.pipeline.shared.setup import KeyTable, Setup
 from aiotb.settings.options import Options
 from aiotb.storage import Location, Store, store_at
 from aiotb.storage.threads import OwnThread
-from aiotb.writing.routes import RouteTable
-from aiotb.writing.setup import Setup
 
 if TYPE_CHECKING:
-    from aiotb.pipeline.writer.sink import Sink
+    from aiotb.pipeline.writer.task import Sink
 
 
 def open_session(path: Location | Store, options: Options) -> Session:
@@ -44,7 +43,7 @@ def new_setup(path: Location | Store, options: Options) -> Setup:
         raise ValueError(
             f"text output needs files that can be appended to, unlike {store.location}"
         )
-    return Setup(store, options, RouteTable({}, {}), {}, os.urandom(8).hex(), time())
+    return Setup(store, options, KeyTable(), {}, os.urandom(8).hex(), time())
 
 
 def _refuse_unsafe_python() -> None:

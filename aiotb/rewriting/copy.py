@@ -21,13 +21,12 @@ from aiotb.format.points import (
 )
 from aiotb.format.scalar_encoder import ScalarEncoder
 from aiotb.format.schema import Event, Message
+from aiotb.pipeline.shared.setup import KeyTable, Setup
 from aiotb.reading.series import Series, by_step
 from aiotb.settings.options import Options
 from aiotb.storage import naming
 from aiotb.storage.store import Store
 from aiotb.writing.directories import Directories, Directory
-from aiotb.writing.routes import RouteTable
-from aiotb.writing.setup import Setup
 
 _POINTS_AT_ONCE = 1 << 16
 _MOST_UNWRITTEN = 1 << 25  # bytes; in a bucket, each write makes an object
@@ -133,7 +132,7 @@ class Copy:
     def _directory(self, rank: int, name: str) -> Directory:
         if rank not in self._ranks:
             options = self._options._replace(rank=rank)
-            setup = Setup(self.store, options, RouteTable({}, {}), {}, self._attempt, self._opened)
+            setup = Setup(self.store, options, KeyTable(), {}, self._attempt, self._opened)
             self._ranks[rank] = Directories(setup, self._pending)
         return self._ranks[rank].of(name)
 

@@ -18,7 +18,7 @@ from typing import Any, Self
 
 from aiotb.errors import ClosedError
 from aiotb.pipeline.caller.waiting import Operation, Wait
-from aiotb.pipeline.shared.flag import Flag
+from aiotb.pipeline.shared.lockless import Flag
 from aiotb.settings import inputs
 from aiotb.training.console import log
 

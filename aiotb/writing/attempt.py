@@ -11,7 +11,8 @@ are written often enough to bound that reading, and seldom enough to be a small 
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from aiotb.format.points import Definition, Key, Role, groups_above, reduced_names
+from aiotb.format.points import Definition, Key, Role, groups_above
+from aiotb.pipeline.shared.setup import Setup
 from aiotb.storage import naming
 from aiotb.writing.directories import Directory
 from aiotb.writing.outputs import Output
@@ -21,13 +22,12 @@ from aiotb.writing.resume.earlier_files import raise_steps
 from aiotb.writing.resume.jobs import Jobs
 from aiotb.writing.resume.opening import Opening
 from aiotb.writing.routes import Route
-from aiotb.writing.setup import Setup
 from aiotb.writing.steps import Steps
 
 _INDEX_EVERY, _INDEX_AT_CLOSE, _MORE_FOR_EACH_ROUTE = 1 << 16, 1 << 13, 2000  # bytes of records
 
 
-class Attempt:
+class AttemptNotes:
     """Making one opens the run. It adds the outputs that it touches to `pending`."""
 
     def __init__(
@@ -38,7 +38,7 @@ class Attempt:
         self.resumer: Resumer | None = None
         """None if there is nothing that this attempt's points could meet."""
         has_past = bool(self.directories.past.homes or opening.other_ranks)
-        if has_past and not (setup.options.verbatim or setup.is_copy):
+        if has_past and not setup.is_copy:
             self.resumer = Resumer(self.directories, steps, bool(opening.other_ranks))
         self._setup, self._options, self._pending = setup, setup.options, pending
         self._steps, self._gone_ranks = steps, opening.gone_ranks
@@ -46,34 +46,19 @@ class Attempt:
         self._adopted: dict[str, Definition] = {}
         self._job_of_checkpoints: int | None = None
 
-    def adopt_definition(self, route: Route) -> Route:
-        """Reduce a key as earlier attempts did, unless this one has defined its name itself.
+    def settle_definition(self, key: Key) -> Definition | None:
+        """The definition that decides whether a scalar is reduced. Ask at its first point.
 
-        Callers route a key before the run has been read, so the route is changed here, before its
-        first point is handled.
+        It is that of earlier attempts, unless this one has defined the name itself.
         """
-        routes, name = self._setup.routes, route.key.name
-        is_scalar = route.kind == "scalar" and route.role != Role.DISPLAY
-        if not (is_scalar and self.directories.past.homes) or self._options.verbatim:
-            return route
-        definition = None if self._has_defined(name) else self._earlier_definition(route.key)
-        if definition is None:
-            return route
-        if route.reduces and not definition.reduce:  # a timer's key is always reduced
-            definition = definition._replace(reduce=route.reduces.reduce)
-        self._adopted[name] = definition
-        if not definition.reduce:
-            return route
-        shown_as = []
-        for shown_name in reduced_names(definition):
-            key = Key(shown_name, route.key.split)
-            place = naming.place(key, self._options.layout)
-            shown_as.append(
-                Route(next(routes.ids), key, "scalar", *place, Role.DISPLAY, definition)
-            )
-        route = route._replace(role=Role.PART, reduces=definition, shown_as=tuple(shown_as))
-        routes.by_id.update((each.id, each) for each in (route, *shown_as))
-        return route
+        if self.directories.past.homes and not self._has_defined(key.name):
+            earlier = self._earlier_definition(key)
+            assumed = self._setup.keys.definitions.get(key.name)
+            if earlier and assumed and not earlier.reduce:  # a timer's key is always reduced
+                earlier = earlier._replace(reduce=assumed.reduce)
+            if earlier:
+                self._adopted[key.name] = earlier
+        return self._definition_named(key.name)
 
     def declare(self, routes: Iterable[Route]) -> None:
         stands = self._setup.store.appendable
@@ -93,11 +78,7 @@ class Attempt:
             defined.add((name, directory))
 
     def definition_of(self, route: Route) -> Definition | None:
-        name = route.defined_name
-        definition = self._setup.routes.definitions.get(name)
-        if definition is not None and self._has_defined(name):
-            return self._as_routed(definition)
-        return self._adopted.get(name, route.reduces)
+        return self._definition_named(route.defined_name)
 
     def redefine(self, definition: Definition) -> None:
         for directory in self._holders.get(definition.name, ()):
@@ -108,10 +89,9 @@ class Attempt:
         self._index(touched, _INDEX_EVERY)
 
     def finish(self) -> None:
-        is_original = not (self._setup.is_copy or self._options.verbatim)
-        for name, definition in self._setup.routes.definitions.copy().items():
+        for name, definition in self._setup.keys.definitions.copy().items():
             has_directory = name in self._holders  # it has one only if it was logged
-            if is_original and self._has_defined(name) and not has_directory:
+            if self._has_defined(name) and not (has_directory or self._setup.is_copy):
                 self.directories.of("").define(definition)
         self._index(self.directories.open.values(), _INDEX_AT_CLOSE)
 
@@ -133,12 +113,18 @@ class Attempt:
             directories.release()
 
     def _has_defined(self, name: str) -> bool:
-        routes = self._setup.routes
-        return name in routes.definitions and name not in routes.assumed
+        keys = self._setup.keys
+        return name in keys.definitions and name not in keys.assumed
+
+    def _definition_named(self, name: str) -> Definition | None:
+        own = self._setup.keys.definitions.get(name)
+        if own is not None and self._has_defined(name):
+            return self._as_routed(own)
+        return self._adopted.get(name, own)
 
     def _groups_above(self, name: str) -> Iterator[Definition]:
         for group in groups_above(name):
-            definition = self._setup.routes.definitions.get(group) or self._adopted.get(group)
+            definition = self._setup.keys.definitions.get(group) or self._adopted.get(group)
             if definition is not None:
                 yield definition
 
@@ -175,7 +161,7 @@ class Attempt:
         return definition._replace(reduce=adopted.reduce, lag=adopted.lag)
 
     def _index(self, directories: Iterable[Directory], after: int) -> None:
-        for directory in () if self._options.verbatim else directories:
+        for directory in directories:
             if directory.is_due_an_index(after + _MORE_FOR_EACH_ROUTE * len(directory.routes)):
                 own = list(filter(None, map(self.definition_of, directory.routes)))
                 for route in directory.routes:

@@ -16,16 +16,19 @@ from collections import defaultdict
 from collections.abc import Callable
 from time import time
 
+import numpy as np
+
 from aiotb.errors import Error
 from aiotb.format import events
-from aiotb.format.points import HIGHEST_STEP
+from aiotb.format.points import HIGHEST_STEP, SLOT, Role
 from aiotb.format.scalar_encoder import ScalarEncoder
+from aiotb.format.schema import Event
 from aiotb.messages import log
 from aiotb.reading import stored
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.listing import Listing, event_files
+from aiotb.reading.stored import Stored
 from aiotb.writing.directories import Directories, Directory
-from aiotb.writing.drawing import draw
 from aiotb.writing.routes import Route
 from aiotb.writing.steps import Steps
 
@@ -37,7 +40,7 @@ _COST_OF_A_FILE = 1 << 14  # bytes
 class Corrections:
     def __init__(self, directories: Directories, steps: Steps, advance: Callable[[], None]) -> None:
         self._directories, self._steps, self._advance = directories, steps, advance
-        self._store, self._routes = directories.setup.store, directories.setup.routes.by_id
+        self._store, self._routes = directories.setup.store, steps.routes
         self._spent: dict[Directory, int] = defaultdict(lambda: -_ALLOWANCE)
         self._encoder = ScalarEncoder()
 
@@ -87,3 +90,38 @@ class Corrections:
                 directory.add(events.purge(time(), first))
             draw(directory, curve._replace(key=shown.key), shown.tag, self._encoder, first, last)
             self._advance()
+
+
+def draw(
+    directory: Directory,
+    curve: Stored,
+    tag: str,
+    encoder: ScalarEncoder,
+    first: int,
+    last: int = HIGHEST_STEP,
+) -> None:
+    """Add the points from step `first` to step `last` again, for TensorBoard's eyes only."""
+    if curve.kind == "scalar":
+        data = _scalars(curve, tag, encoder, first, last)
+    else:
+        data = b"".join(
+            events.placed(Event(summary={"value": [value]}), step, wall_time, Role.DISPLAY)
+            for step, wall_time, value in curve.values(start=first)
+            if step <= last
+        )
+    if data:
+        directory.declare(curve.key, tag, curve.source.name, stands=directory.store.appendable)
+        directory.add(data)
+
+
+def _scalars(
+    curve: Stored, tag: str, encoder: ScalarEncoder, first: int, last: int
+) -> bytes | memoryview:
+    series = curve.series()
+    wanted = slice(series.steps.searchsorted(first), series.steps.searchsorted(last, "right"))
+    slots = np.ones(len(series.steps[wanted]), SLOT)
+    if not len(slots):
+        return b""
+    slots["step"], slots["value"] = series.steps[wanted], series.values[wanted]
+    slots["wall_time"] = series.wall_times[wanted]
+    return encoder.encode(np.full(len(slots), encoder.template(tag, Role.DISPLAY)), slots)[0]

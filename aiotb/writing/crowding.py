@@ -15,7 +15,6 @@ from itertools import islice
 from aiotb.messages import log
 from aiotb.storage.local import LocalStore
 from aiotb.writing.directories import Directories
-from aiotb.writing.setup import Setup
 
 _MOST_SELECTED = 500
 _LARGEST_PARENT = 2000  # entries
@@ -25,22 +24,22 @@ _warned_of: set[str] = set()  # the folders that this process has spoken of
 
 
 class Crowding:
-    def __init__(self, setup: Setup) -> None:
-        self._store, self._layout = setup.store, setup.options.layout
+    def __init__(self, run: Directories) -> None:
+        setup = run.setup
+        self._run, self._store, self._layout = run, setup.store, setup.options.layout
         # In a bucket, each look would be a request.
         is_on_disk = isinstance(setup.store, LocalStore) and setup.store.appendable
-        is_original = not (setup.is_copy or setup.options.rank or setup.options.verbatim)
-        self._is_concerned = is_on_disk and is_original
+        self._is_concerned = is_on_disk and not (setup.is_copy or setup.options.rank)
         self._seen = 0  # how many directories the run had at the last look
 
-    def look_if_grown(self, run: Directories) -> None:
-        """Looking only when the run has doubled keeps the number of looks small."""
-        if len(run.open) > 2 * self._seen:
-            self.look(run)
+    def look(self, is_last: bool) -> None:
+        """Warn if the runs beside this one, times its directories, are too many.
 
-    def look(self, run: Directories) -> None:
-        """Warn if the runs beside this one, times its directories, are too many."""
-        directories = [directory.name for directory in run.open.values()]
+        Looking only when the run has doubled, and at its end, keeps the number of looks small.
+        """
+        if not (is_last or len(self._run.open) > 2 * self._seen):
+            return
+        directories = [directory.name for directory in self._run.open.values()]
         self._seen = len(directories)
         parent = os.path.dirname(self._store.location)
         if not (self._is_concerned and directories) or parent in _warned_of:

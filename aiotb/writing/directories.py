@@ -1,57 +1,50 @@
 """The run's directories as one attempt writes them. Each gets one growing event file.
 
-TensorBoard's Python loader follows only the file of a directory whose name sorts last. So a new
-file's name must sort after all that are there, whatever the clock says.
-
 One thing must stay true for `restarts.py`: a regular attempt names the files that it found in a
 directory before it writes anything else there. An index therefore proves that all the files up to
 its `newest` have been named, and the next attempt need name only the rest.
 """
 
 import os
-import socket
-import sys
 import unicodedata
 from collections.abc import Callable, Hashable
-from posixpath import basename, join
+from posixpath import join
 from time import time
 
 from aiotb.attempts.accounts import Supersession
-from aiotb.format import events, framing
+from aiotb.format import events
 from aiotb.format.points import Definition, Key
 from aiotb.messages import log
+from aiotb.pipeline.shared.setup import Setup
 from aiotb.storage import naming
 from aiotb.storage.naming import Home
 from aiotb.storage.store import Appender
-from aiotb.writing.outputs import AppendOutput, Output
+from aiotb.writing.outputs import EventOutput, Output
 from aiotb.writing.resume.earlier_files import Overview
 from aiotb.writing.resume.past import Past, outline_of
 from aiotb.writing.routes import Route
-from aiotb.writing.setup import Setup
 
 _MANY_DIRECTORIES = 100
-_MOST_FOLLOWED = 4  # files that a `SummaryWriter` names in its header
 _RECORDS_FOR_EACH_TAG = 100  # bytes between indexes, so that an index is a small part of them
 
 
-class Directory(AppendOutput):
+class Directory(EventOutput):
     def __init__(self, name: str, home: Home, owner: "Directories") -> None:
-        super().__init__(owner.setup.store)
-        self.name, self.home = name, home
+        super().__init__(name, owner.setup, owner.pending)
+        self.home = home
         self.routes: list[Route] = []
         self.epochs: dict[str | None, int] = {}  # as last marked here
         self.earlier = owner.past.homes.get(home)
         self.unindexed = 0  # bytes that the next attempt must read, to get back to an index
         self.logged_bytes = 0
         """The size of the points that the program has logged here."""
-        self._owner, self._pending = owner, owner.pending
+        self._owner = owner
         self._is_aside = False
-        self._follows: list[dict[str, object]] = []
 
     @property
     def overview(self) -> Overview:
         """What was here before. A copy's index leaves that out, so a copy is told of nothing."""
-        if self.earlier is None or self._owner.setup.is_copy:
+        if self.earlier is None or self._setup.is_copy:
             return Overview({}, {})
         return self.earlier.overview
 
@@ -60,11 +53,10 @@ class Directory(AppendOutput):
         self.unindexed += len(data)
         if points:
             self.logged_bytes += len(data)
-        self._pending[self] = None
 
     def declare(self, key: Key, tag: str, reduces: str = "", *, stands: bool = True) -> None:
         """If the note `stands`, each later file of this directory repeats it."""
-        note = events.declaration(self._owner.setup.opened, key, tag, reduces)
+        note = events.declaration(self._setup.opened, key, tag, reduces)
         self.add(note, standing=("key", tag) if stands else None)
 
     def define(self, definition: Definition, *, stands: bool = True) -> None:
@@ -92,19 +84,11 @@ class Directory(AppendOutput):
     def take_over(self) -> None:
         """Add what a logger says first in a directory that has files already."""
         assert self.earlier is not None
-        if self._owner.setup.guest is None:
+        if self._setup.guest is None:
             self.supersede(Supersession(self.earlier.new_extents()))
         self.unindexed += self.overview.cost
         if self.is_due_an_index(after=1):
             self.index(self.overview.highest, self.overview.definitions)
-
-    def note_what_it_follows(self) -> None:
-        """Have a `SummaryWriter`'s header name the newest files here, so that no clock need."""
-        names = [name for name in self.store.names(self.name) if "tfevents" in name]
-        for name in sorted(names)[-_MOST_FOLLOWED:]:
-            may_grow = self.store.appendable
-            size = self.store.size(join(self.name, name)) if may_grow else sys.maxsize
-            self._follows.append({"file": name, "size": size})
 
     def is_due_an_index(self, after: int) -> bool:
         """Whether that many bytes have gone by, and more where an index would name many tags."""
@@ -117,7 +101,7 @@ class Directory(AppendOutput):
     def index(self, highest: dict[str, int], definitions: dict[str, Definition]) -> None:
         defined = [each._asdict() for each in definitions.values()]
         note = {"highest_steps": highest, "definitions": defined, "newest": "", "guest_bytes": 0}
-        guest = self._owner.setup.guest
+        guest = self._setup.guest
         if self.earlier and guest != "copy":
             note["newest"] = self.earlier.newest
         if self.earlier and guest is None:
@@ -138,42 +122,20 @@ class Directory(AppendOutput):
 
     def _may_step_aside(self) -> bool:
         """Whether a file of the run, such as a model's `checkpoint`, may be what is in the way."""
-        setup = self._owner.setup
-        is_top = self.name == naming.rank_directory(setup.options.rank)
-        return not (is_top or self._is_aside or setup.options.verbatim)
+        return not (self._is_aside or self.name == naming.rank_directory(self._setup.options.rank))
 
     def _next_file(self) -> tuple[str, Appender, bytes]:
-        setup, options = self._owner.setup, self._owner.setup.options
-        if options.verbatim:
-            suffix, host, writer = options.filename_suffix, socket.gethostname(), ""
-        else:
-            suffix, host = naming.hint(options.rank, self.home, setup.guest), ""
-            writer = naming.mark_of(setup.attempt) + (os.urandom(4).hex() if setup.is_copy else "")
-        path = join(self.name, naming.event_file_name(time(), self._last(), suffix, host, writer))
-        header = events.file_header(
-            setup.opened,
-            attempt=setup.attempt,
-            opened=setup.opened,
-            rank=options.rank,
-            world_size=options.world_size,
-            verbatim=options.verbatim,
-            job=self._owner.job,
-            reopenings=setup.reopenings,
-            follows=self._follows if self.path is None else (),
-        )
-        return path, self.store.appender(path, exclusive=True), header
+        setup = self._setup
+        suffix = naming.hint(setup.options.rank, self.home, setup.guest)
+        writer = naming.mark_of(setup.attempt) + (os.urandom(4).hex() if setup.is_copy else "")
+        name = naming.event_file_name(time(), self._last_name(), suffix, writer=writer)
+        return self._new_file(name, job=self._owner.job)
 
-    def _last(self) -> str:
-        """The name that the next file must sort after."""
-        if self.path:
-            return basename(self.path)
+    def _last_name(self) -> str:
         listed_at_opening = self._owner.past.outline.get(self.name)
-        if listed_at_opening and self._owner.setup.guest is None:
+        if listed_at_opening and not self.path and self._setup.guest is None:
             return listed_at_opening.names[-1]
-        return max((name for name in self.store.names(self.name) if "tfevents" in name), default="")
-
-    def _count_points(self, data: bytes) -> int:
-        return framing.count_whole_records(data)
+        return super()._last_name()
 
 
 class Directories:
@@ -190,10 +152,8 @@ class Directories:
         """The number of the attempt's job, for the headers. 0 if the run has only ever one rank."""
         self.open: dict[Home, Directory] = {}
         store, options = setup.store, setup.options
-        is_unconcerned = options.verbatim and options.purge_step is None
         self.ranks_met: set[int] = set()
-        is_unseen = is_unconcerned or store.is_write_only
-        outline = {} if is_unseen else outline_of(store, options.rank, self.ranks_met)
+        outline = {} if store.is_write_only else outline_of(store, options.rank, self.ranks_met)
         advance()
         self.past = Past(store, outline, naming.mark_of(setup.attempt))
         if setup.guest is None:
@@ -234,7 +194,7 @@ class Directories:
         if home in self.open or home in self.past.homes:
             return self.at(home)
         name = join(naming.rank_directory(options.rank), directory).rstrip("/")
-        if directory and _folded(name) in self._taken and not options.verbatim:
+        if directory and _folded(name) in self._taken:
             name += f"~{home.digest}"  # a case-blind disk would merge the two
         self._taken.add(_folded(name))
         return self._new(name, home)
@@ -242,7 +202,7 @@ class Directories:
     def _new(self, name: str, home: Home) -> Directory:
         options = self.setup.options
         directory = self.open[home] = Directory(name, home, self)
-        if directory.earlier and not (options.verbatim or self.setup.is_copy):
+        if directory.earlier and not self.setup.is_copy:
             directory.take_over()
         if len(self.open) == _MANY_DIRECTORIES + 1 and options.layout == "key":
             log.warning(

@@ -4,17 +4,16 @@ The journal never gets in the way of the points. A note that cannot be written r
 counted nowhere, and no note brings back a run that has been deleted.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 from time import monotonic, time
 
 from aiotb.attempts import journals, processes
 from aiotb.format import events, hparams
+from aiotb.pipeline.shared.batch import Attachments, JournalNote
+from aiotb.pipeline.shared.setup import Setup
 from aiotb.settings import ranks
 from aiotb.storage.store import Appender, Store
-from aiotb.writing.batch import Attachments, JournalNote
 from aiotb.writing.outputs import AppendOutput
-from aiotb.writing.setup import Setup
 
 _RETRY_INTERVAL = 5.0  # seconds
 
@@ -67,14 +66,12 @@ class JournalWriter:
         self._output: AppendOutput | None = None
         self._heartbeat_due = monotonic() + journals.HEARTBEAT_INTERVAL
 
-    def begin(self, top_event_file: Callable[[], AppendOutput]) -> None:
-        """Call this before anything is written to the event file at the top of the run."""
+    def begin(self, world: ranks.Launch, shared_file: AppendOutput | None = None) -> None:
+        """The journal gets a file of its own, or shares one to which nothing is written yet."""
         setup, options = self._setup, self._setup.options
-        if not setup.keeps_journal or options.mode == "append":
+        if not setup.keeps_journal:
             return
-        world = _world_of(setup)
-        shares_a_file = options.verbatim and setup.store.appendable
-        self._output = top_event_file() if shares_a_file else _OwnFile(setup, world)
+        self._output = shared_file or _OwnFile(setup, world)
         who = processes.own_identity()._asdict()
         who |= {"host": processes.host_name(), "rank": world.rank, "world_size": world.world_size}
         started = time() if setup.reopenings else setup.opened
@@ -130,16 +127,6 @@ class JournalWriter:
             self._heartbeat_due = min(self._heartbeat_due, monotonic() + _RETRY_INTERVAL)
         if has_own_file and output.store.reopens_files:
             output.release()  # a descriptor is not worth holding for a minute
-
-
-def _world_of(setup: Setup) -> ranks.Launch:
-    options = setup.options
-    if not options.verbatim:
-        return ranks.Launch(options.rank, options.world_size)
-    try:  # a `SummaryWriter` knows nothing of ranks, but one rank's failure must still count
-        return ranks.from_environment() or ranks.Launch(0, 1)
-    except ValueError:
-        return ranks.Launch(0, 1)
 
 
 def _bounded(error: str) -> str:

@@ -9,10 +9,15 @@ not notice when a file is cut back, so the retry sends exactly the bytes that ar
 
 import errno
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Hashable
 from itertools import accumulate
+from posixpath import basename, join
 from typing import NamedTuple
 
+from aiotb.format import events, framing
+from aiotb.format.draft import SideFile
+from aiotb.pipeline.shared.setup import Setup
 from aiotb.storage import Store
 from aiotb.storage.store import Appender, SealedError
 
@@ -156,3 +161,76 @@ class AppendOutput(Output):
                 return points + (self._count_points(bytes(piece.data[:left])) if partly else 0)
             points, left = points + piece.points, left - len(piece.data)
         return points
+
+
+class EventOutput(AppendOutput):
+    """The event file that a writer has in one directory. Adding to it makes it pending.
+
+    TensorBoard's Python loader follows only the file of a directory whose name sorts last. So a new
+    file's name must sort after all that are there, whatever the clock says.
+    """
+
+    def __init__(self, directory: str, setup: Setup, pending: dict[Output, None]) -> None:
+        super().__init__(setup.store)
+        self.name = directory
+        self._setup, self._pending = setup, pending
+
+    def add(self, data: bytes | memoryview, points: int = 0, standing: Hashable = None) -> None:
+        super().add(data, points, standing)
+        self._pending[self] = None
+
+    def _new_file(self, name: str, **about: object) -> tuple[str, Appender, bytes]:
+        """What `_next_file` returns, for a file of this name. `about` goes into its header."""
+        setup, path = self._setup, join(self.name, name)
+        header = events.file_header(
+            setup.opened,
+            attempt=setup.attempt,
+            opened=setup.opened,
+            rank=setup.options.rank,
+            world_size=setup.options.world_size,
+            reopenings=setup.reopenings,
+            **about,
+        )
+        return path, self.store.appender(path, exclusive=True), header
+
+    def _last_name(self) -> str:
+        """The name that the next file must sort after."""
+        return basename(self.path) if self.path else max(self._event_files(), default="")
+
+    def _event_files(self) -> list[str]:
+        return sorted(name for name in self.store.names(self.name) if "tfevents" in name)
+
+    def _count_points(self, data: bytes) -> int:
+        return framing.count_whole_records(data)
+
+
+class SideFiles(Output):
+    """Files of a run that are written whole, such as the embedding projector's.
+
+    A side file is rendered from what the file holds already, so that an index can gain an entry.
+    The result is kept until it is stored: rendering again after a failure might add it twice.
+    """
+
+    def __init__(self, store: Store, pending: dict[Output, None]) -> None:
+        self._store, self._pending = store, pending
+        self._waiting: deque[SideFile] = deque()
+        self._rendered: bytes | None = None
+
+    def add(self, file: SideFile) -> None:
+        self._waiting.append(file)
+        self.backlog += file.size + 1
+        self._pending[self] = None
+
+    def write(self) -> None:
+        while self._waiting:
+            path, size, render = self._waiting[0]
+            if self._rendered is None:
+                try:
+                    previous = self._store.read(path)
+                except FileNotFoundError:
+                    previous = None
+                self._rendered = render(previous)
+            self._store.put(path, self._rendered)
+            self._waiting.popleft()
+            self._rendered = None
+            self.backlog -= size + 1

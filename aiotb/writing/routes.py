@@ -1,10 +1,14 @@
-"""Routes: where the points of each key go. A slot holds the number of its route."""
+"""Routes: what becomes of the points of each key.
 
-import itertools
-from collections.abc import Iterable
+A call only claims a place for its key, since it cannot wait to learn what earlier attempts have
+defined. The writer makes the key's route when the first point arrives, and it never changes.
+"""
+
 from typing import NamedTuple
 
-from aiotb.format.points import Definition, Key, Role
+from aiotb.format.points import Definition, Key, Role, reduced_names
+from aiotb.pipeline.shared.setup import Claim, Setup
+from aiotb.storage import naming
 
 
 class Route(NamedTuple):
@@ -23,21 +27,15 @@ class Route(NamedTuple):
         return self.reduces.name if self.reduces else self.key.name
 
 
-class RouteTable:
-    """Callers add to these dicts while the writer reads them, so iterate only over a copy.
-
-    A route is in the table before any slot names it, and it never leaves. It changes only if the
-    writer finds, before its first point, that an earlier attempt has defined its name.
-    """
-
-    def __init__(
-        self,
-        by_id: dict[int, Route],
-        definitions: dict[str, Definition],
-        assumed: Iterable[str] = (),
-    ) -> None:
-        self.by_id = by_id
-        self.definitions = definitions  # by name
-        self.assumed = set(assumed)
-        """The names whose definition is only a timer's default. An earlier attempt's wins."""
-        self.ids = itertools.count()
+def route_of(claim: Claim, definition: Definition | None, setup: Setup) -> Route:
+    """A key that its definition reduces is hidden, and each of its reductions gets a route too."""
+    if not (definition and definition.reduce):
+        return Route(*claim)
+    shown_as = []
+    for name in reduced_names(definition):
+        key = Key(name, claim.key.split)
+        place = naming.place(key, setup.options.layout)
+        shown_as.append(
+            Route(next(setup.keys.ids), key, "scalar", *place, Role.DISPLAY, definition)
+        )
+    return Route(*claim, Role.PART, definition, tuple(shown_as))

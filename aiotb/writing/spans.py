@@ -14,27 +14,26 @@ import numpy as np
 
 from aiotb.attempts import journals
 from aiotb.format.points import run_slices
+from aiotb.pipeline.shared.batch import Batch, Lane
+from aiotb.pipeline.shared.setup import Setup
 from aiotb.reading.spans import Spans, lane_record
 from aiotb.storage.store import Appender
-from aiotb.writing.batch import Batch, Lane
-from aiotb.writing.outputs import AppendOutput
-from aiotb.writing.setup import Setup
+from aiotb.writing.outputs import AppendOutput, Output
 
 
 class SpanFile(AppendOutput):
     """It is made when the first span comes."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, pending: dict[Output, None]) -> None:
         super().__init__(setup.store)
-        self._setup = setup
+        self._setup, self._pending = setup, pending
 
     def take_spans(self, batch: Batch) -> Batch:
         """Return the batch with a count of 1 in each span's slot."""
-        if self._setup.options.verbatim:  # a `SummaryWriter` has no timers
-            return batch
         for attachment in batch.attachments.values():
             if isinstance(attachment, Lane):
                 self.add(lane_record(*attachment))
+                self._pending[self] = None
         is_span = batch.slots["count"] < 0
         if not is_span.any():
             return batch
@@ -42,9 +41,10 @@ class SpanFile(AppendOutput):
         spans = spans.take(spans["route"].argsort(kind="stable"))
         for run in run_slices(spans["route"]):
             own = spans[run]
-            key = self._setup.routes.by_id[int(own["route"][0])].key
+            key = self._setup.keys.claims[int(own["route"][0])].key
             columns = -own["count"], own["step"], own["wall_time"], own["value"]
             self.add(Spans(key, *columns).record())
+        self._pending[self] = None
         slots = batch.slots.copy()
         np.putmask(slots["count"], is_span, 1)
         return batch._replace(slots=slots)

@@ -16,28 +16,30 @@ import numpy as np
 from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, SLOT, Array, Role, run_slices, run_starts
 from aiotb.format.totals import Totals
 from aiotb.messages import log
-from aiotb.writing.open_steps import OpenSteps
+from aiotb.pipeline.shared.setup import Setup
 from aiotb.writing.routes import Route
-from aiotb.writing.setup import Setup
 
 
 class Steps:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, routes: dict[int, Route]) -> None:
+        self.routes = routes
         self.late = 0  # how many points were
+        self.is_reduced = np.empty(0, bool)  # by route
         self.highest = np.empty(0, np.int64)  # by route
         self.misdrawn: dict[int, int] = {}
         """For each route that TensorBoard shows wrongly, the lowest step at which it does."""
-        self._routes = setup.routes.by_id
         self._is_appending = setup.options.mode == "append"
         self._floors = np.empty(0, np.int64)  # by route
         self._open_steps: dict[int, OpenSteps] = {}  # by route of contributions
         self._drawn_before: dict[int, int] = {}  # likewise: the last step of earlier attempts
         self._warned: set[str] = set()
 
-    def make_room(self, routes: int) -> None:
-        unseen = np.full(routes - len(self.highest), LOWEST_STEP)
-        self.highest = np.append(self.highest, unseen)
-        self._floors = np.append(self._floors, unseen)
+    def add_routes(self, new: list[Route]) -> None:
+        missing = max(0, max(route.id for route in new) + 1 - len(self.highest))
+        self.highest = np.append(self.highest, np.full(missing, LOWEST_STEP))
+        self._floors = np.append(self._floors, np.full(missing, LOWEST_STEP))
+        self.is_reduced = np.append(self.is_reduced, np.zeros(missing, bool))
+        self.is_reduced[[route.id for route in new if route.role == Role.PART]] = True
 
     def raise_floor(self, route: Route, step: int) -> None:
         self._floors[route.id] = step
@@ -54,16 +56,15 @@ class Steps:
             return HIGHEST_STEP
         return max(lowest_open - 1, self._drawn_before.get(route.id, LOWEST_STEP))
 
-    def find_late(self, slots: Array, starts: Array, is_reduced: Array) -> Array:
+    def find_late(self, slots: Array, starts: Array) -> Array:
         """Say which of the slots are late, and raise the floors of the plain keys.
 
-        Each route's slots begin at one of `starts`, and are ordered by step. `is_reduced` is by
-        route.
+        Each route's slots begin at one of `starts`, and are ordered by step.
         """
         routes, steps = slots["route"][starts], slots["step"]
         stops = np.append(starts[1:], len(slots))
         floors, first_steps, last_steps = self._floors[routes], steps[starts], steps[stops - 1]
-        is_plain = ~is_reduced[routes]
+        is_plain = ~self.is_reduced[routes]
         late = np.zeros(len(slots), bool)
         if (first_steps < floors).any():
             late = steps < floors.repeat(stops - starts)
@@ -86,7 +87,7 @@ class Steps:
         shown = []
         for run in run_slices(contributions["route"]):
             own = contributions[run]
-            route = self._routes[int(own["route"][0])]
+            route = self.routes[int(own["route"][0])]
             assert route.reduces is not None
             if route.id not in self._open_steps:
                 self._open_steps[route.id] = OpenSteps(route.reduces.lag)
@@ -97,7 +98,7 @@ class Steps:
     def close_all(self) -> Array:
         shown = []
         for id_, open_steps in self._open_steps.items():
-            shown += self._close(self._routes[id_], open_steps.close())
+            shown += self._close(self.routes[id_], open_steps.close())
         return _joined(shown)
 
     def _close(self, route: Route, totals: Totals | None) -> list[Array]:
@@ -121,7 +122,7 @@ class Steps:
     def _note_late(self, late: Array) -> None:
         self.late += len(late)
         for first in late[run_starts(late["route"])]:
-            route = self._routes[int(first["route"])]
+            route = self.routes[int(first["route"])]
             if route.role == Role.PART or self._is_appending:
                 self._note_misdrawn(route.id, int(first["step"]))
             else:
@@ -148,26 +149,60 @@ class Steps:
         is_nan = np.isnan(slots["value"])
         if is_nan.any():
             first = slots[is_nan.argmax()]
-            if self._routes[int(first["route"])].role != Role.DISPLAY:  # as one value's "std"
+            if self.routes[int(first["route"])].role != Role.DISPLAY:  # as one value's "std"
                 self._warn("nan", first, "is NaN. It is kept")
 
     def _warn(self, topic: str, slot: Array, what: str) -> None:
         if topic not in self._warned:
             self._warned.add(topic)
-            key = self._routes[int(slot["route"])].key
+            key = self.routes[int(slot["route"])].key
             log.warning("%s at step %d %s. This is said only once.", key, slot["step"], what)
 
 
-def ordered(slots: Array, places: Array, by_step: bool) -> Array:
-    """Stably sorted by each slot's place and then, if asked, by step."""
-    if (places[1:] < places[:-1]).any():
-        order = places.argsort(kind="stable")
-        slots, places = slots.take(order), places[order]
-    if by_step:
-        steps = slots["step"]
-        if ((steps[1:] < steps[:-1]) & (places[1:] == places[:-1])).any():
-            return slots.take(np.lexsort((steps, places)))
-    return slots
+class OpenSteps:
+    """The steps of a reduced key that may still get contributions, and so have not been drawn.
+
+    Merging each batch into one table would cost the whole table, which a long lag makes large.
+    So the totals lie in layers, each at least twice the size of the next, and a step may be in
+    several. A batch is merged only with layers of about its own size.
+    """
+
+    def __init__(self, lag: int) -> None:
+        self._lag, self._highest = lag, LOWEST_STEP
+        self._layers: list[Totals] = []
+
+    @property
+    def lowest(self) -> int | None:
+        return min((int(layer.steps[0]) for layer in self._layers), default=None)
+
+    def add(self, totals: Totals) -> Totals | None:
+        """Return the steps that this closes: those more than the lag below the highest."""
+        self._highest = max(self._highest, int(totals.steps[-1]))
+        while self._layers and len(self._layers[-1].steps) <= 2 * len(totals.steps):
+            totals = self._layers.pop().merged(totals)
+        self._layers.append(totals)
+        lowest_open = max(LOWEST_STEP, self._highest - self._lag)
+        closed, still_open = [], []
+        for layer in self._layers:
+            boundary, size = int(layer.steps.searchsorted(lowest_open)), len(layer.steps)
+            if boundary:
+                closed.append(layer.take(slice(boundary)))
+            if boundary <= size // 2:
+                still_open.append(layer.take(slice(boundary, None)))
+            elif boundary < size:  # a copy, since a view would keep all the rest in memory
+                still_open.append(layer.take(np.arange(boundary, size)))
+        self._layers = still_open
+        return _merged(closed)
+
+    def close(self) -> Totals | None:
+        layers, self._layers = self._layers, []
+        return _merged(layers)
+
+
+def _merged(layers: list[Totals]) -> Totals | None:
+    if len(layers) > 1:
+        return layers[0].merged(*layers[1:])
+    return layers[0] if layers else None
 
 
 def _joined(parts: list[Array]) -> Array:

@@ -9,11 +9,11 @@ from weakref import WeakValueDictionary
 
 from aiotb.format import lines
 from aiotb.format.points import Array, run_slices
+from aiotb.pipeline.shared.batch import Attachments, Line
+from aiotb.pipeline.shared.setup import Setup
 from aiotb.storage import Store, naming
 from aiotb.storage.store import Appender
-from aiotb.writing.batch import Attachments, Line
 from aiotb.writing.outputs import AppendOutput, Output
-from aiotb.writing.setup import Setup
 
 
 class _TextFile(AppendOutput):
@@ -62,8 +62,8 @@ class TextFiles:
         return taken
 
     def _output(self, route: int, epochs: dict[str | None, int]) -> AppendOutput:
-        store, options, routes, *_ = self._setup
-        key = routes.by_id[route].key
+        store, options, keys, *_ = self._setup
+        key = keys.claims[route].key
         epoch = epochs.get(key.split, epochs.get(None))
         output = self._outputs.get((route, epoch))
         if output is None:

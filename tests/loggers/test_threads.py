@@ -13,7 +13,7 @@ import pytest
 import aiotb
 from aiotb.format.draft import Draft
 from aiotb.format.schema import Event
-from aiotb.pipeline.shared.alarm import Alarm
+from aiotb.pipeline.shared.lockless import Alarm
 from aiotb.writing.recording import Recording
 from tests.support.board import eventually
 from tests.support.processes import own_threads

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import aiotb
-from aiotb.pipeline.shared.alarm import Alarm
+from aiotb.pipeline.shared.lockless import Alarm
 from aiotb.pipeline.writer import schedule
 from tests.support.board import eventually
 from tests.support.processes import run_python

@@ -23,10 +23,10 @@ from aiotb.pipeline.caller.handle import MakeThread
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.launch import new_setup, writer_thread
 from aiotb.pipeline.process import lifecycle
+from aiotb.pipeline.shared.batch import Batch
 from aiotb.pipeline.shared.link import Link, Request
 from aiotb.settings.options import DEFAULT_INTERVAL, Options
 from aiotb.storage import Store
-from aiotb.writing.batch import Batch
 
 __all__ = ["RayLogger", "SyncRayLogger"]
 
@@ -118,7 +118,7 @@ class ActorSink:
 
     def add(self, batch: Batch) -> None:
         if len(batch.slots):
-            self._shipments.append(pack(batch, self._link.setup.routes, self._link.reject))
+            self._shipments.append(pack(batch, self._link.setup.keys, self._link.reject))
 
     async def write(self) -> None:
         while self._shipments:

@@ -15,11 +15,10 @@ from aiotb.integrations.ray.shipment import Shipment, Unpacker
 from aiotb.pipeline.caller.awaiting import perform, wait_despite_cancellation
 from aiotb.pipeline.launch import open_session
 from aiotb.pipeline.process.endings import Ending
-from aiotb.pipeline.shared.counters import Stats
-from aiotb.pipeline.shared.link import Request
+from aiotb.pipeline.shared.link import Request, Stats
+from aiotb.pipeline.shared.setup import Setup
 from aiotb.settings.options import Options
 from aiotb.storage import Store
-from aiotb.writing.setup import Setup
 
 
 @dataclass

@@ -19,10 +19,18 @@ from aiotb.format.points import Array, Definition, Key
 from aiotb.format.schema import Event
 from aiotb.pipeline.caller.packing import instruction
 from aiotb.pipeline.caller.session import Session
-from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.batch import (
+    NO_ROUTE,
+    Batch,
+    Entry,
+    EpochMark,
+    JournalNote,
+    Lane,
+    Line,
+    Reject,
+)
+from aiotb.pipeline.shared.setup import KeyTable
 from aiotb.settings.inputs import naming_the_key
-from aiotb.writing.batch import NO_ROUTE, Batch, EpochMark, JournalNote, Lane, Line, Reject
-from aiotb.writing.routes import RouteTable
 
 _Relayed = EpochMark | JournalNote | Lane  # the instructions that the host obeys as they are
 _Packed = bytes | Line | Definition | _Relayed  # the bytes are a draft's encoded event
@@ -39,7 +47,7 @@ class Shipment(NamedTuple):
     """The names whose definition is only a timer's default. They are not in `definitions`."""
 
 
-def pack(batch: Batch, routes: RouteTable, reject: Reject) -> Shipment:
+def pack(batch: Batch, table: KeyTable, reject: Reject) -> Shipment:
     """A draft that cannot be encoded is rejected, and the rest of the batch goes on."""
     slots = batch.slots
     attachments: dict[int, _Packed] = {}
@@ -50,15 +58,15 @@ def pack(batch: Batch, routes: RouteTable, reject: Reject) -> Shipment:
             attachments[token] = attachment
         elif isinstance(attachment, Draft):
             try:
-                tag = routes.by_id[int(slot["route"])].tag
+                tag = table.claims[int(slot["route"])].tag
                 attachments[token] = attachment.encode(tag).SerializeToString()
             except Exception as error:
                 reject(error)
-    used = [routes.by_id[id_] for id_ in np.unique(slots["route"]).tolist() if id_ != NO_ROUTE]
-    keys = {route.id: (route.key, route.kind) for route in used}
+    used = [table.claims[id_] for id_ in np.unique(slots["route"]).tolist() if id_ != NO_ROUTE]
+    keys = {claim.id: (claim.key, claim.kind) for claim in used}
     # A caller marks a name as assumed before it enters the default, so copy in the other order.
-    known = routes.definitions.copy()
-    assumed = routes.assumed.copy()
+    known = table.definitions.copy()
+    assumed = table.assumed.copy()
     definitions = [definition for name, definition in known.items() if name not in assumed]
     return Shipment(slots, keys, attachments, definitions, assumed)
 

@@ -21,7 +21,7 @@ from aiotb.pickles import restore
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Wait, block
 from aiotb.pipeline.launch import open_session
-from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.batch import Entry
 from aiotb.settings import configs, inputs
 from aiotb.settings.options import DEFAULT_INTERVAL, OnError, Options
 from aiotb.storage import StorageOptions, store_at

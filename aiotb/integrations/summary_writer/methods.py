@@ -18,7 +18,7 @@ from aiotb.format.media.pr_curves import counted_pr_curve
 from aiotb.integrations.summary_writer.core import WriterCore
 from aiotb.integrations.summary_writer.targets import torch_step
 from aiotb.pipeline.caller.packing import instruction
-from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.batch import Entry
 from aiotb.settings import inputs
 from aiotb.settings.inputs import naming_the_key
 from aiotb.storage import naming

@@ -19,7 +19,7 @@ from aiotb.format.sharded import whole
 from aiotb.pickles import restore
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import block
-from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.batch import Entry
 from aiotb.settings import inputs
 
 Take: TypeAlias = Callable[[], Draft]

@@ -11,8 +11,8 @@ from aiotb.integrations.wandb.errors import ConfigError
 from aiotb.loggers.blocking import SyncLogger
 from aiotb.loggers.calls import put_entry, session_of
 from aiotb.pipeline.caller.packing import instruction
+from aiotb.pipeline.shared.batch import JournalNote
 from aiotb.settings.configs import snapshot
-from aiotb.writing.batch import JournalNote
 
 
 class _ItemsAsAttributes(Mapping[str, Any]):

@@ -14,11 +14,11 @@ from aiotb.messages import log
 from aiotb.pipeline.caller.waiting import Operation, Wait
 from aiotb.pipeline.process import lifecycle
 from aiotb.pipeline.process.endings import Witness
-from aiotb.pipeline.shared.flag import Flag
 from aiotb.pipeline.shared.link import Link, Request
+from aiotb.pipeline.shared.lockless import Flag
+from aiotb.pipeline.shared.setup import Setup
 from aiotb.pipeline.shared.state import Phase
 from aiotb.storage.threads import on_own_thread
-from aiotb.writing.setup import Setup
 
 MakeThread: TypeAlias = Callable[[Link], Thread]
 """Returns a thread, not yet started, that will run the writer of a link."""

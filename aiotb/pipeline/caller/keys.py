@@ -1,40 +1,43 @@
-"""A logger's keys: each new one is checked here, and given a route.
+"""A logger's keys: each new one is checked here, and claims its place in storage.
 
-A key gets its route in two steps. `plan` checks the key and changes nothing. `claim` enters the
-route in the table, once the rest of the call's input has proved good. So a refused call leaves no
-trace, not even a name that is taken.
+That takes two steps. `plan` checks the key and changes nothing. `claim` enters it in the table,
+once the rest of the call's input has proved good. So a refused call leaves no trace, not even a
+name that is taken.
 
 Any number of threads may do this at once, without a lock. Where two claim one key,
-`dict.setdefault` picks the winner, and both use the winner's route.
+`dict.setdefault` picks the winner, and both use the winner's number.
 
 A definition whose name ends in "/*" is a *group's*. A name that it covers gets a copy of it when it
 is claimed, and is then a *member*. So the writer and the reader look up exact names only.
 """
 
 from collections.abc import Callable, Set
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
-from aiotb.format.points import Definition, Key, Reduction, Role, groups_above, reduced_names
+from aiotb.format.points import Definition, Key, Reduction, groups_above, reduced_names
+from aiotb.pipeline.shared.setup import Claim, KeyTable
 from aiotb.settings import inputs
 from aiotb.settings.options import Options
 from aiotb.storage import naming
-from aiotb.writing.routes import Route, RouteTable
+
+_Holder: TypeAlias = tuple[Key, str]  # a key and its kind
+_LookUp: TypeAlias = Callable[[object, _Holder], _Holder]
 
 
 class Keys:
-    def __init__(self, options: Options, table: RouteTable) -> None:
+    def __init__(self, options: Options, table: KeyTable) -> None:
         self.scalar_ids: dict[str | None, dict[str, int]] = {}  # by split, then by name
         self.timer_ids: dict[tuple[str, str | None], int] = {}  # by the timer's name and split
         self.definitions = table.definitions
-        self._options, self._by_id = options, table.by_id
+        self._options, self._claims = options, table.claims
         self._ids, self._assumed = table.ids, table.assumed
-        self._known: dict[tuple[str, str | None, str], Route] = {}  # by name, split and kind
-        self._holders: dict[object, Route] = {}  # by the place in storage that each holds
+        self._known: dict[tuple[str, str | None, str], Claim] = {}  # by name, split and kind
+        self._holders: dict[object, _Holder] = {}  # by the place in storage that each holds
         self._logged_names: set[str] = set()
         self._members: set[str] = set()
 
-    def plan(self, name: Any, split: Any, kind: str = "scalar") -> Route:
-        """The key's route. A new one is checked, but holds no place until it is claimed."""
+    def plan(self, name: Any, split: Any, kind: str = "scalar") -> Claim:
+        """The key's claim. A new one is checked, but holds no place until it is entered."""
         try:
             return self._known[name, split, kind]
         except (KeyError, TypeError):
@@ -42,48 +45,39 @@ class Keys:
         owner = self.definitions.get(key.name.rpartition("/")[0])
         if owner and key.name in reduced_names(owner):
             raise ValueError(f"that name is taken by a reduction of {owner.name!r}")
-        definition = self.definition_for(key.name)
-        if kind == "scalar" and definition and definition.reduce:
-            shown = tuple(
-                self._new(Key(reduced, key.split), kind, Role.DISPLAY, definition)
-                for reduced in reduced_names(definition)
-            )
-            route = self._new(key, kind, Role.PART, definition)._replace(shown_as=shown)
-        else:
-            route = self._new(key, kind)
-        self._holder_of(route, self._holders.get)
-        return route
+        claim = self._new(key, kind)
+        self._check_places(claim, self._holders.get)
+        return claim
 
-    def plan_untagged(self, split: str | None) -> Route:
-        """A route for a record that belongs to a directory and has no name, such as a graph."""
+    def plan_untagged(self, split: str | None) -> Claim:
+        """The claim of a record that belongs to a directory and has no name, such as a graph."""
         return self._new(Key("", split), "event")
 
-    def claim(self, route: Route) -> int:
-        """Enter a planned route in the table, and return the number that its slots must hold."""
-        known = self._known.get((*route.key, route.kind))
+    def claim(self, planned: Claim) -> int:
+        """Enter a planned claim in the table, and return the number that its slots must hold."""
+        (name, split), kind = planned.key, planned.kind
+        known = self._known.get((name, split, kind))
         if known is None:
-            if route.kind == "scalar" and route.key.name not in self.definitions:
-                self._join_group(route.key.name)
-            self._by_id.update((each.id, each) for each in (route, *route.shown_as))
-            known = self._holder_of(route, self._holders.setdefault)
-            self._logged_names.add(route.key.name)
-            self._known[*route.key, route.kind] = known
-            if route.kind == "scalar":
-                self.scalar_ids.setdefault(route.key.split, {})[route.key.name] = known.id
+            if kind == "scalar" and name not in self.definitions:
+                self._join_group(name)
+            self._check_places(planned, self._holders.setdefault)
+            self._claims[planned.id] = planned
+            self._logged_names.add(name)
+            known = self._known.setdefault((name, split, kind), planned)
+            if kind == "scalar":
+                self.scalar_ids.setdefault(split, {})[name] = known.id
         return known.id
 
     def claim_timer(self, name: Any, split: Any) -> int:
-        """The route of a timer's key, which is a mean unless it is defined or logged otherwise."""
+        """Claim a timer's key, which is a mean unless it is defined or logged otherwise."""
         full_name = f"time/{inputs.name(name)}"
-        route = self.plan(full_name, split)
-        if route.reduces is None and full_name not in self._logged_names:
-            definition = self.definition_for(full_name)
+        planned, definition = self.plan(full_name, split), self.definition_for(full_name)
+        if not (definition and definition.reduce) and full_name not in self._logged_names:
             if definition is None:
                 definition = Definition(full_name)
                 self._assumed.add(full_name)
             self.definitions[full_name] = definition._replace(reduce=("mean",))
-            route = self.plan(full_name, split)
-        self.timer_ids[name, split] = self.claim(route)
+        self.timer_ids[name, split] = self.claim(planned)
         return self.timer_ids[name, split]
 
     def definition_for(self, name: str) -> Definition | None:
@@ -136,34 +130,40 @@ class Keys:
         if logged and (new.reduce or old.reduce) and (new.reduce, new.lag) != (old.reduce, old.lag):
             raise ValueError(f"{min(logged)!r} is already logged: set reduce and lag before that")
 
-    def _new(
-        self, key: Key, kind: str, role: Role = Role.SHOWN, reduces: Definition | None = None
-    ) -> Route:
-        if self._options.verbatim:
-            directory, tag = naming.sub_run(key.split or ""), key.name
-        else:
-            directory, tag = naming.place(key, self._options.layout)
-        return Route(next(self._ids), key, kind, directory, tag, role, reduces)
+    def _new(self, key: Key, kind: str) -> Claim:
+        return Claim(next(self._ids), key, kind, *naming.place(key, self._options.layout))
 
-    def _holder_of(self, route: Route, look_up: Callable[[object, Route], Route]) -> Route:
-        """The route that holds this one's places. It must be for the same key and kind.
+    def _check_places(self, claim: Claim, look_up: _LookUp) -> None:
+        """Raise if another key or kind holds the place of this one, or of one of its reductions.
 
         `look_up` is `dict.get` to check the places, or `dict.setdefault` to take the free ones.
         """
-        for wanted in (*route.shown_as[1:], route):
-            places: list[object] = [(wanted.directory, wanted.tag)]
-            if self._options.verbatim:  # torch lets one tag hold any kinds
-                places = [(wanted.key, wanted.kind)]
-            elif self._options.output != "events" and wanted.kind == "scalar":
-                places.insert(0, naming.text_path(wanted.key, None).casefold())
+        wanted = {claim.key: (claim.directory, claim.tag)}
+        definition = self.definition_for(claim.key.name) if claim.kind == "scalar" else None
+        for name in list(reduced_names(definition))[1:] if definition else ():
+            key = Key(name, claim.key.split)
+            wanted = {key: naming.place(key, self._options.layout), **wanted}
+        for key, in_events in wanted.items():
+            places: list[object] = [in_events]
+            if self._options.output != "events" and claim.kind == "scalar":
+                places.insert(0, naming.text_path(key, None).casefold())
             for place in places:
-                holder = look_up(place, wanted)
-                if (holder.key, holder.kind) != (wanted.key, wanted.kind):
+                holder, kind = look_up(place, (key, claim.kind))
+                if (holder, kind) != (key, claim.kind):
                     raise ValueError(
-                        f"it would be stored in the same place as the {holder.kind} "
-                        f"{holder.key}; give one of them another name"
+                        f"it would be stored in the same place as the {kind} {holder}; "
+                        "give one of them another name"
                     )
-        return holder
+
+
+class VerbatimKeys(Keys):
+    """The keys of a `SummaryWriter`. A name is the tag, and a split is a sub-run's folder."""
+
+    def _new(self, key: Key, kind: str) -> Claim:
+        return Claim(next(self._ids), key, kind, naming.sub_run(key.split or ""), key.name)
+
+    def _check_places(self, claim: Claim, look_up: _LookUp) -> None:
+        """torch lets one tag hold any kinds."""
 
 
 def _checked_definition(name: Any, reduce: Any, lag: Any, about: dict[str, Any]) -> Definition:

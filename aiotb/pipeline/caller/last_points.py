@@ -20,7 +20,7 @@ from aiotb.pipeline.caller.handle import WriterHandle
 from aiotb.pipeline.caller.waiting import block
 from aiotb.pipeline.process import lifecycle, sigterm
 from aiotb.pipeline.shared.link import Request
-from aiotb.writing.setup import Setup
+from aiotb.pipeline.shared.setup import Setup
 
 _this_thread = threading.local()
 

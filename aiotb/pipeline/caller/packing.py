@@ -18,11 +18,10 @@ from aiotb.format.draft import Draft, SideFile
 from aiotb.format.points import SLOT, Array, is_ascending, pack_point, pack_slot
 from aiotb.pipeline.caller import tensors
 from aiotb.pipeline.caller.keys import Keys
-from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.batch import NO_ROUTE, Attachments, Entry, Instruction, Line
+from aiotb.pipeline.shared.setup import Claim
 from aiotb.settings import inputs
 from aiotb.settings.inputs import naming_the_key
-from aiotb.writing.batch import NO_ROUTE, Attachments, Instruction, Line
-from aiotb.writing.routes import Route
 
 _ATTACHMENT_OVERHEAD = 1024  # bytes that each is taken to hold beyond its data
 _WORDS, _ROUTE_WORD, _VALUE_WORD = 5, 0, 2  # a slot, seen as words of 8 bytes
@@ -72,17 +71,17 @@ class Packer:
             attachments: Attachments = {}
             taken = []
             for culprit.name, value in zip(names, values, strict=True):
-                route = self._keys.plan(culprit.name, split)
+                planned = self._keys.plan(culprit.name, split)
                 deferred = self._defer_tensors and tensors.defer(value)
                 if deferred:
                     token = _token()
                     attachments[token] = deferred
-                    taken.append((route, token, 0.0))
+                    taken.append((planned, token, 0.0))
                 else:
-                    taken.append((route, 0, inputs.real(value)))
+                    taken.append((planned, 0, inputs.real(value)))
             slots = [
-                pack_slot(self._keys.claim(route), token, step, number, wall_time, count)
-                for route, token, number in taken
+                pack_slot(self._keys.claim(planned), token, step, number, wall_time, count)
+                for planned, token, number in taken
             ]
         return Entry(
             b"".join(slots), len(slots), attachments, len(attachments) * _ATTACHMENT_OVERHEAD
@@ -181,12 +180,12 @@ class Packer:
         return Entry(words.tobytes(), size) if count > 0 else None
 
     def _drafted(
-        self, route: Route, draft: Callable[[], Draft], step: Any, wall_time: Any
+        self, planned: Claim, draft: Callable[[], Draft], step: Any, wall_time: Any
     ) -> Entry:
         step = inputs.integer(step)
         wall_time = time() if wall_time is None else inputs.wall_time(wall_time)
         made, token = draft(), _token()
-        slot = pack_slot(self._keys.claim(route), token, step, 0.0, wall_time, 1)
+        slot = pack_slot(self._keys.claim(planned), token, step, 0.0, wall_time, 1)
         return Entry(slot, 1, {token: made}, made.size + _ATTACHMENT_OVERHEAD)
 
 

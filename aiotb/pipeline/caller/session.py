@@ -25,20 +25,18 @@ from aiotb.messages import log
 from aiotb.pickles import old_pickles, restore
 from aiotb.pipeline.caller import last_points
 from aiotb.pipeline.caller.handle import MakeThread, WriterHandle
-from aiotb.pipeline.caller.keys import Keys
+from aiotb.pipeline.caller.keys import Keys, VerbatimKeys
 from aiotb.pipeline.caller.packing import Packer, instruction
 from aiotb.pipeline.caller.waiting import Operation, block
 from aiotb.pipeline.process import lifecycle, sigterm
-from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.batch import Entry, EpochMark
 from aiotb.pipeline.shared.link import Request
+from aiotb.pipeline.shared.setup import KeyTable, Setup
 from aiotb.pipeline.shared.state import Phase
 from aiotb.settings import inputs
 from aiotb.settings.inputs import PLAIN_NUMBERS
 from aiotb.settings.options import Checkpoint, Options
 from aiotb.storage.threads import on_own_thread
-from aiotb.writing.batch import EpochMark
-from aiotb.writing.routes import RouteTable
-from aiotb.writing.setup import Setup
 
 if TYPE_CHECKING:
     from aiotb.queries.runs import Run
@@ -47,7 +45,7 @@ if TYPE_CHECKING:
 class Session:
     def __init__(self, setup: Setup, make_thread: MakeThread) -> None:
         self.store, self.options = setup.store, setup.options
-        self.keys = Keys(setup.options, setup.routes)
+        self.keys = (VerbatimKeys if setup.options.verbatim else Keys)(setup.options, setup.keys)
         self.packer = Packer(self.keys, setup.options.defer_tensors)
         self.make_thread = make_thread
         self._scalar_ids = self.keys.scalar_ids
@@ -307,8 +305,8 @@ class Session:
         return {
             "store": setup.store,
             "options": options,
-            "definitions": [each._asdict() for each in setup.routes.definitions.copy().values()],
-            "assumed": list(setup.routes.assumed.copy()),
+            "definitions": [each._asdict() for each in setup.keys.definitions.copy().values()],
+            "assumed": list(setup.keys.assumed.copy()),
             "epochs": setup.epochs,
             "attempt": setup.attempt,
             "opened": setup.opened,
@@ -318,11 +316,11 @@ class Session:
 
     def open_as_copy(self, data: dict[str, Any], make_thread: MakeThread) -> None:
         """Fill a blank session with what `as_plain_data` gave, in this or an earlier release."""
-        definitions = {fields["name"]: Definition(**fields) for fields in data["definitions"]}
+        definitions = [Definition(**fields) for fields in data["definitions"]]
         setup = Setup(
             data["store"],
             Options(**data["options"]).checked(data["store"].flush_interval),
-            RouteTable({}, definitions, data["assumed"]),
+            KeyTable(definitions, data["assumed"]),
             data["epochs"],
             data["attempt"],
             data["opened"],

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from aiotb.writing.batch import DeferredValue
+from aiotb.pipeline.shared.batch import DeferredValue
 
 _DEVICES = ("cpu", "cuda")  # the kinds whose rules for threads and streams the writer follows
 _compiler_is_told = False

@@ -19,9 +19,8 @@ from aiotb.pickles import public
 from aiotb.pipeline.caller.packing import instruction
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Operation, block
-from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.batch import Entry, Lane
 from aiotb.settings import inputs
-from aiotb.writing.batch import Lane
 
 
 @public

@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterator
 from time import monotonic
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from aiotb.pipeline.shared.flag import Flag
+from aiotb.pipeline.shared.lockless import Flag
 from aiotb.storage.threads import on_own_thread
 
 T = TypeVar("T")

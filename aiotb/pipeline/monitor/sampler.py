@@ -18,9 +18,9 @@ from aiotb.format.points import STALLS
 from aiotb.pipeline.caller.packing import Packer
 from aiotb.pipeline.monitor.first_step import first_step
 from aiotb.pipeline.monitor.system import System
-from aiotb.pipeline.shared.alarm import Alarm
-from aiotb.pipeline.shared.entries import Entry
+from aiotb.pipeline.shared.batch import Entry
 from aiotb.pipeline.shared.link import Link
+from aiotb.pipeline.shared.lockless import Alarm
 
 
 class Sampler:

@@ -18,12 +18,12 @@ from aiotb.pipeline.monitor import origin
 from aiotb.pipeline.monitor.loops import LoopProbe
 from aiotb.pipeline.monitor.sampler import Sampler
 from aiotb.pipeline.monitor.stalls import Stalls
-from aiotb.pipeline.shared.alarm import Alarm
+from aiotb.pipeline.shared.batch import JournalNote
 from aiotb.pipeline.shared.link import Link
+from aiotb.pipeline.shared.lockless import Alarm
 from aiotb.pipeline.shared.state import Phase
 from aiotb.settings.monitor import Monitor
 from aiotb.storage.threads import OwnThread
-from aiotb.writing.batch import JournalNote
 
 _LOOKS_IN_A_PERIOD = 4  # so a block or a silence is noticed at most a quarter late
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.001, 1.0  # seconds

@@ -24,10 +24,8 @@ from collections.abc import Callable
 import numpy as np
 
 from aiotb.format.points import SLOT
-from aiotb.pipeline.shared.counters import Tally
-from aiotb.pipeline.shared.entries import Entry
-from aiotb.pipeline.shared.flag import Flag
-from aiotb.writing.batch import Attachments, Batch
+from aiotb.pipeline.shared.batch import Attachments, Batch, Entry
+from aiotb.pipeline.shared.lockless import Flag, Tally
 
 MOST_ATTACHED_BYTES = 1 << 25
 

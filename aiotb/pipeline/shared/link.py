@@ -8,16 +8,41 @@ so the answer covers every point that was accepted before.
 import contextlib
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from aiotb.errors import WriteError
 from aiotb.messages import log
+from aiotb.pickles import public
 from aiotb.pipeline.process.endings import Ending
-from aiotb.pipeline.shared.alarm import Alarm
 from aiotb.pipeline.shared.channel import Channel
-from aiotb.pipeline.shared.counters import Counters, Stats
-from aiotb.pipeline.shared.flag import Flag
+from aiotb.pipeline.shared.lockless import Alarm, Flag, Tally
+from aiotb.pipeline.shared.setup import Setup
 from aiotb.pipeline.shared.state import State
-from aiotb.writing.setup import Setup
+
+
+@public
+@dataclass(frozen=True)
+class Stats:
+    """A logger's counters at one moment, in points. A record of any other kind is one point."""
+
+    accepted: int = 0
+    """Taken by calls that returned."""
+    written: int = 0
+    """Handed to storage, late ones included."""
+    dropped: int = 0
+    """Refused under `on_full="drop"` or `on_error="warn"`, or still unwritten at closing."""
+    late: int = 0
+    """Stored where TensorBoard does not look, since a higher step was already written."""
+    write_errors: int = 0
+    """How many times an attempt to write has failed."""
+
+
+class Counters:
+    """The running totals behind `Stats`. Callers add to `refused`, and the writer to the rest."""
+
+    def __init__(self) -> None:
+        self.refused, self.written = Tally(), Tally()
+        self.late = self.write_errors = 0
 
 
 class Request(Flag):

@@ -34,7 +34,7 @@ changes.
 from enum import Enum, IntEnum, auto
 from time import monotonic
 
-from aiotb.pipeline.shared.flag import Flag
+from aiotb.pipeline.shared.lockless import Flag
 
 _ROUNDS_UNTIL_FAILING = 3
 

@@ -1,36 +1,35 @@
 """The sink that writes a run's files, on a disk or in an object store.
 
-The recording makes the event files. Beside it stand the attempt's journal and its file of spans,
-which each pick what is theirs out of a batch.
+A recording makes the bytes of the event files, and this sink has them written. Beside the recording
+stands the attempt's journal, which picks its notes out of each batch.
 """
 
 import sys
 from time import time
+from typing import Any
 
 from aiotb.format.points import SLOT
 from aiotb.messages import log
+from aiotb.pipeline.shared.batch import Batch
 from aiotb.pipeline.shared.channel import MOST_ATTACHED_BYTES
 from aiotb.pipeline.shared.link import Link, Request
 from aiotb.pipeline.writer.overlap import Overlap
-from aiotb.writing.batch import Batch
-from aiotb.writing.crowding import Crowding
 from aiotb.writing.journal import JournalWriter
+from aiotb.writing.ordered import OrderedRecording
 from aiotb.writing.outputs import Output
 from aiotb.writing.recording import Recording
-from aiotb.writing.spans import SpanFile
+from aiotb.writing.verbatim import VerbatimRecording
 
 
 class FileSink:
     """A `Sink` over a `Recording`. A file that cannot be written does not hold up the others."""
 
-    _recording: Recording
+    _recording: Recording[Any]
 
     def __init__(self, link: Link) -> None:
         self._link, self._store = link, link.setup.store
         self._overlap = Overlap(known_slow=not self._store.appendable)
         self._journal = JournalWriter(link.setup)
-        self._spans = SpanFile(link.setup)
-        self._crowding = Crowding(link.setup)
         self._unsynced: set[str] = set()
         self._errors: list[OSError] = []  # of the `write` that is under way
         self._has_told_of_deletion = False
@@ -41,24 +40,24 @@ class FileSink:
 
     async def open(self) -> None:
         self._store.prepare()
-        self._recording = Recording(self._link.setup, self._link.reject, self._link.state.advance)
-        self._journal.begin(lambda: self._recording.attempt.directories.of(""))
+        setup, reject = self._link.setup, self._link.reject
+        if setup.options.verbatim:
+            self._recording = VerbatimRecording(setup, reject)
+        else:
+            self._recording = OrderedRecording(setup, reject, self._link.state.advance)
+        self._recording.begin_journal(self._journal)
 
     def add(self, batch: Batch) -> None:
         if batch.attachments:
             self._journal.take_notes(batch.attachments)
-        batch = self._spans.take_spans(batch)
-        if self._spans.backlog:
-            self._recording.pending[self._spans] = None
         self._recording.add(batch)
-        self._link.counters.late = self._recording.steps.late
+        self._link.counters.late = self._recording.late
 
     async def write(self) -> None:
         await self._write_pending()
-        self._recording.add_corrections()  # these read back what has just been written
+        self._recording.review()
         if self._recording.pending:
             await self._write_pending()
-        self._crowding.look_if_grown(self._recording.attempt.directories)
 
     async def _write_pending(self) -> None:
         self._errors = []
@@ -77,7 +76,7 @@ class FileSink:
                     self._store.location,
                 )
         if self._errors:
-            self._recording.attempt.release()  # descriptors may be what is lacking
+            self._recording.release()  # descriptors may be what is lacking
             raise self._errors[0]
 
     async def commit(self, request: Request) -> None:
@@ -96,16 +95,14 @@ class FileSink:
         """The last batch has finished the event files already."""
         assert self._link.ending is not None
         self._journal.end(*self._link.ending)
-        self._crowding.look(self._recording.attempt.directories)
 
     def release(self) -> None:
         cause = sys.exception() or self._link.state.failure
         if cause and self._store.appendable:  # a bucket that has failed would keep closing waiting
             self._journal.end("failed", f"WriteError: {self._link.write_error(cause)}", time())
-        self._spans.release()
         self._overlap.close()
         if hasattr(self, "_recording"):
-            self._recording.attempt.release()
+            self._recording.release()
 
     def _write_one(self, output: Output) -> None:
         """This runs on the writer's thread or, when storage is slow, on several workers at once."""

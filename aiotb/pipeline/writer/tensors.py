@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from aiotb.writing.batch import Batch, DeferredValue, Reject
+from aiotb.pipeline.shared.batch import Batch, DeferredValue, Reject
 
 
 def with_values_fetched(batch: Batch, reject: Reject) -> Batch:

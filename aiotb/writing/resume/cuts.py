@@ -66,7 +66,7 @@ class Resumer:
             return
         cuts = []
         for run in run_slices(slots["route"]):
-            route = self._setup.routes.by_id[int(slots["route"][run.start])]
+            route = self._steps.routes[int(slots["route"][run.start])]
             window, steps = self._lowering.get(route.id), slots["step"][run]
             if window is None:
                 continue
@@ -79,7 +79,7 @@ class Resumer:
     def replace(self, late: Array) -> None:
         """`late` are the slots of late points, ordered by route."""
         for run in run_slices(late["route"]) if self._replacing_below else ():
-            route = self._setup.routes.by_id[int(late["route"][run.start])]
+            route = self._steps.routes[int(late["route"][run.start])]
             steps = late["step"][run]
             steps = np.unique(steps[steps < self._replacing_below.get(route.id, LOWEST_STEP)])
             if len(steps):
@@ -93,7 +93,7 @@ class Resumer:
             if highest is not None and steps[-1] >= highest:
                 del self._highest_kept[route_id]
                 if highest in steps:
-                    self._replace_steps(self._setup.routes.by_id[route_id], [highest])
+                    self._replace_steps(self._steps.routes[route_id], [highest])
 
     def _replace_steps(self, route: Route, steps: list[int]) -> None:
         directory = self._directories.of(route.directory)

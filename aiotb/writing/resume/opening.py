@@ -11,6 +11,7 @@ from aiotb.errors import RefusalError
 from aiotb.format import hparams
 from aiotb.format.points import NO_EPOCH
 from aiotb.messages import log
+from aiotb.pipeline.shared.setup import Setup
 from aiotb.reading.event_file import EventFile
 from aiotb.render.wording import some
 from aiotb.settings.options import Checkpoint
@@ -20,9 +21,7 @@ from aiotb.writing.outputs import Output
 from aiotb.writing.resume import checkpoints, targets
 from aiotb.writing.resume.jobs import Jobs
 from aiotb.writing.resume.past import Past, outline_of
-from aiotb.writing.resume.purging import purge
 from aiotb.writing.resume.rewind import Rewind
-from aiotb.writing.setup import Setup
 
 _MOST_NAMED = 10  # hparams in a warning
 _HEAD_OF_A_FILE = 1 << 18  # bytes
@@ -41,9 +40,7 @@ class Opening:
         """Rank 0 rewinds the ranks that its job no longer has."""
         self.other_ranks: set[int] = set()  # that have a directory
         self.epochs = setup.epochs
-        if options.verbatim:
-            self._begin_as_torch_does()
-        elif setup.guest:
+        if setup.guest:
             self._begin_as_guest()
         else:
             self._begin()
@@ -83,15 +80,6 @@ class Opening:
         checkpoints.announce_guest(store)
         if self._setup.options.world_size != 1:
             self.directories.job = Jobs(store).latest()
-
-    def _begin_as_torch_does(self) -> None:
-        if self._setup.is_copy:
-            return
-        top = self.directories.of("")
-        top.note_what_it_follows()
-        top.add(b"")  # the file is made at once
-        if self._setup.options.purge_step is not None:
-            purge(self.directories, self._setup.options.purge_step)
 
     def _refuse_an_old_run(self, jobs: Jobs) -> None:
         """The files are listed before the journals, since a rank writes its journal first."""

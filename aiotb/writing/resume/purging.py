@@ -4,34 +4,37 @@ A folder below the log directory may also be another writer's run, and that one 
 """
 
 from collections.abc import Sequence
-from time import time
 
-from aiotb.format import events
+from aiotb.pipeline.shared.setup import Setup
 from aiotb.reading.event_file import EventFile
+from aiotb.storage import naming
 from aiotb.storage.naming import Home
-from aiotb.writing.directories import Directories
 from aiotb.writing.resume.earlier_files import shown_tags
+from aiotb.writing.resume.past import Past, outline_of
 
 _TOP = Home.of("run", "")
 
 
-def purge(directories: Directories, step: int) -> None:
-    """Add the records that make TensorBoard and `read` forget the points from `step` on."""
-    directories.of("").add(events.purge(time(), step, _shown_in(directories, _TOP)))
-    by_home = {home: each.files() for home, each in directories.past.homes.items()}
+def purged_tags(setup: Setup) -> dict[str, list[str]]:
+    """The directories that need a purge, each with the tags that it shows so far."""
+    outline = {} if setup.store.is_write_only else outline_of(setup.store, rank=0)
+    past = Past(setup.store, outline, naming.mark_of(setup.attempt))
+    purged = {"": _shown_in(past, _TOP)}
+    by_home = {home: each.files() for home, each in past.homes.items()}
     if by_home.keys() <= {_TOP}:
-        return
+        return purged
     attempts = _attempts_of(by_home.get(_TOP, ()))
     for home, files in by_home.items():
         if home == _TOP or any(file.home for file in files):
             continue
-        folder, tags = files[0].directory, _shown_in(directories, home)
+        folder, tags = files[0].directory, _shown_in(past, home)
         if _is_named_after(folder, tags) or attempts & _attempts_of(files):
-            directories.at(home).add(events.purge(time(), step, tags))
+            purged[folder] = tags
+    return purged
 
 
-def _shown_in(directories: Directories, home: Home) -> list[str]:
-    earlier = directories.past.homes.get(home)
+def _shown_in(past: Past, home: Home) -> list[str]:
+    earlier = past.homes.get(home)
     if earlier is None:
         return []
     if any(file.home for file in earlier.files()):  # a native logger's tails name hidden tags too

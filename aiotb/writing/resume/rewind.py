@@ -25,8 +25,8 @@ from aiotb.reading import stored
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.stored import Stored
 from aiotb.storage.naming import Home
+from aiotb.writing.corrections import draw
 from aiotb.writing.directories import Directories
-from aiotb.writing.drawing import draw
 from aiotb.writing.resume.earlier_files import Overview, shown_tags
 from aiotb.writing.resume.targets import Target
 

@@ -15,8 +15,8 @@ from aiotb.pipeline import launch
 from aiotb.reading import event_file
 from aiotb.settings.options import Options
 from aiotb.storage.local import LocalStore
-from aiotb.writing.open_steps import OpenSteps
-from aiotb.writing.recording import Recording
+from aiotb.writing.ordered import OrderedRecording
+from aiotb.writing.steps import OpenSteps
 from tests.support.buckets import Bucket
 from tests.support.runs import curve, event_files, line, log, shown
 
@@ -177,12 +177,12 @@ def test_a_second_logger_follows_what_the_first_has_only_accepted(tmp_path):
 
 def test_a_copy_that_writes_before_its_original_opens_is_not_earlier(tmp_path):
     setup = launch.new_setup(tmp_path, Options(mode="new", world_size=1))
-    as_copy = Recording(setup._replace(is_copy=True), print, print)
+    as_copy = OrderedRecording(setup._replace(is_copy=True), print, print)
     directory = as_copy.attempt.directories.of("x")
     directory.add(b"")
     directory.write()
     directory.release()
-    assert Recording(setup, print, print).attempt.resumer is None
+    assert OrderedRecording(setup, print, print).attempt.resumer is None
 
 
 @pytest.mark.parametrize("ahead", [-60, 60])

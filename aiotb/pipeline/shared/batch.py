@@ -1,11 +1,11 @@
-"""A batch: all that the writer takes from the channel at one time.
+"""What travels through the channel: a call puts in an entry, and the writer takes out a batch.
 
-A batch is an array of slots in the order of the calls. A scalar fits in its slot. Anything else is
-an attachment, which the slot names by a token. An instruction is an attachment that is not a
-point, such as the start of an epoch. It has a slot too, which keeps its place among the points.
+Both are made of slots, in the order of the calls. A scalar fits in its slot. Anything else is an
+attachment, which the slot names by a token. An instruction is an attachment that is not a point,
+such as the start of an epoch. It has a slot too, which keeps its place among the points.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from aiotb.format.draft import Draft, SideFile
@@ -61,7 +61,30 @@ Reject: TypeAlias = Callable[[Exception], None]
 """Is told why a point cannot be encoded. That point is lost, and the rest of its batch goes on."""
 
 
+class Entry(NamedTuple):
+    """What one call logs. It is accepted whole or not at all."""
+
+    slots: bytes | bytearray
+    points: int
+    """How many of the slots are points. The others are instructions."""
+    attachments: Mapping[int, Attachment] = {}  # by the token in their slots
+    attached_bytes: int = 0
+    needs_empty_channel: bool = False
+    """Set on the parts of a long series. Batches that fit the processor's cache are faster."""
+
+    @staticmethod
+    def joined(entries: Sequence["Entry"]) -> "Entry":
+        return Entry(
+            b"".join(entry.slots for entry in entries),
+            sum(entry.points for entry in entries),
+            {token: each for entry in entries for token, each in entry.attachments.items()},
+            sum(entry.attached_bytes for entry in entries),
+        )
+
+
 class Batch(NamedTuple):
+    """All that the writer takes from the channel at one time."""
+
     slots: Array
     attachments: Attachments
     is_last: bool = False
