@@ -5,6 +5,9 @@ an ending. They lie in a file of their own under `.attempts/`, since TensorBoard
 file at the top of a run as one more run. A `SummaryWriter` on a disk must leave one file only, so
 its notes are in that event file: the beginning follows the header, and the ending is last.
 
+A process that crashes can write no note. It leaves a report in plain text at the end of one of its
+journals, and its other journals say which ones that may be.
+
 The status is asked of thousands of runs at a time, so it is read from a file's two ends alone.
 Any thread may read a journal, and its attempt may be writing to it meanwhile.
 """
@@ -15,11 +18,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from posixpath import dirname
+from posixpath import dirname, join, normpath
 
 from google.protobuf.message import DecodeError
 
-from aiotb.format.framing import Scanner
+from aiotb.attempts import stacks
+from aiotb.format.framing import HEADER_SIZE, OVERHEAD, Scanner
 from aiotb.format.schema import Event, Message
 from aiotb.storage import Store
 
@@ -37,6 +41,7 @@ _SUMMARY_WRITERS_FILE = re.compile(
     r"(?:.*/)?events\.out\.tfevents\.[^/]*(?<!\.aiotb)", re.ASCII | re.DOTALL
 )
 _SMALL = 1 << 11  # bytes that hold a file's header and beginning, or any ending without an error
+_LONGEST_CRASH_REPORT = 1 << 16  # bytes
 
 
 def next_name(store: Store, attempt: str, rank: int, world_size: int) -> str:
@@ -98,6 +103,10 @@ class Journal:
         name = self._name
         return int(name["world_size"] if name else self.beginning.note.beginning.world_size)
 
+    @property
+    def host(self) -> str:
+        return str(self.beginning.note.beginning.host)
+
     @cached_property
     def beginning(self) -> Message:
         """The event that says who ran the attempt. It is an empty one if the file has none."""
@@ -111,6 +120,17 @@ class Journal:
         """The event that says how the attempt ended, or None."""
         last = next(self._backwards(2 * LONGEST_ERROR), None)
         return last if last is not None and last.note.HasField("ending") else None
+
+    def crash(self) -> tuple[str, str] | None:
+        """The signal and the error that the process left as it crashed, or None."""
+        found = _crash_at_end(self.store, self.path, self._listed_size)
+        if found:
+            return found
+        for other in self._first("crash_files", 4 * _SMALL).note.crash_files.paths:
+            path = normpath(join(self.folder if self.path else "..", other))
+            with contextlib.suppress(OSError, ValueError):  # this run may have been moved alone
+                found = found or _crash_at_end(self.store, path, self.store.size(path))
+        return found
 
     def last_heartbeat(self) -> float:
         """When the attempt last showed that it was alive, by the clock of its own machine."""
@@ -132,9 +152,9 @@ class Journal:
                 notes[kind] = getattr(event.note, kind)
         return notes
 
-    def _first(self, kind: str) -> Message:
+    def _first(self, kind: str, within: int = _SMALL) -> Message:
         """The event at the file's start that holds this kind of note, or else an empty event."""
-        head = self._read(0, min(_SMALL, self._listed_size))
+        head = self._read(0, min(within, self._listed_size))
         return next((each for each in events_in(head) if each.note.HasField(kind)), Event())
 
     def _backwards(self, most: int) -> Iterator[Message]:
@@ -195,6 +215,20 @@ def events_in(data: bytes, *, backwards: bool = False) -> Iterator[Message]:
         for start, end in zip(block.starts[::direction], block.ends[::direction], strict=True):
             with contextlib.suppress(DecodeError):
                 yield Event.FromString(block.data[start:end])
+
+
+def _crash_at_end(store: Store, path: str, size: int) -> tuple[str, str] | None:
+    """Only what lies outside the records counts: a program may log such a report as a text."""
+    try:
+        data = store.read(path, max(0, size - _LONGEST_CRASH_REPORT))
+    except FileNotFoundError:
+        return None
+    outside, done = [], 0
+    for block in Scanner(lambda start, stop: data[start:stop]).blocks(len(data)):
+        for start, end in zip(block.starts + block.offset, block.ends + block.offset, strict=True):
+            outside.append(data[done : start - HEADER_SIZE])
+            done = end + OVERHEAD - HEADER_SIZE
+    return stacks.crash_in(b"".join(outside) + data[done:])
 
 
 def _may_be_journal(path: str, size: int) -> bool:

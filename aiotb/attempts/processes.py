@@ -37,7 +37,10 @@ def is_alive(process: Identity) -> bool | None:
         return None
     if birth == _GONE:
         return False
-    return birth == process.birth if birth and process.birth else None
+    if birth and birth == process.birth:
+        return True
+    # Two versions of psutil may give one process different births.
+    return False if birth and process.birth and sys.platform == "linux" else None
 
 
 def host_name() -> str:
@@ -70,11 +73,12 @@ def _birth(pid: int) -> str:
 
 
 def _birth_by_psutil(pid: int) -> str:
+    """A process's hash stays as it is when the clock is set, unlike its `create_time` on macOS."""
     import psutil
 
     try:
         process = psutil.Process(pid)
-        return _GONE if process.status() == psutil.STATUS_ZOMBIE else str(process.create_time())
+        return _GONE if process.status() == psutil.STATUS_ZOMBIE else str(hash(process))
     except psutil.NoSuchProcess:
         return _GONE
     except psutil.Error:

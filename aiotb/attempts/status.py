@@ -1,20 +1,23 @@
 """How each attempt at a run went, and the status of the run as a whole."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from time import time
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from aiotb.attempts import processes
+from aiotb.attempts import processes, stacks
 from aiotb.attempts.journals import HEARTBEAT_INTERVAL, Journal, interleaved
 from aiotb.format import events
+from aiotb.format.secrets import masked
 from aiotb.pickles import public
 
 Status: TypeAlias = Literal["failed", "killed", "interrupted", "running", "finished", "unknown"]
 
 # A run has finished only if every rank is known to have.
 _WORST_FIRST = "failed", "killed", "interrupted", "running", "unknown", "finished"
+BAD_ENDS = "failed", "killed", "interrupted"
+NO_SIGNAL = "killed, with no signal recorded"
 _SILENCE_OF_THE_DEAD = 10 * HEARTBEAT_INTERVAL  # wide, since two machines' clocks may differ
 
 
@@ -25,11 +28,11 @@ class Attempt:
 
     status: Status
     error: str | None
-    """The exception that ended it: its type, message and traceback."""
+    """The exception that ended it, with its traceback, or the Python stack at its `signal`."""
     started: float
     """In Unix seconds."""
     ended: float | None
-    """None while it runs, and if it was killed."""
+    """None while it runs, and if it crashed or was killed outright."""
     host: str
     rank: int
     hparams: dict[str, Any]
@@ -39,12 +42,70 @@ class Attempt:
     """The git commit of the program."""
     clean: bool | None = None
     """Whether the files that git tracks were as committed."""
+    signal: str | None = None
+    """The signal that ended it, such as "SIGTERM" or "SIGSEGV". SIGKILL cannot be recorded."""
 
 
 class Outcome(NamedTuple):
+    """How one attempt stands."""
+
+    journal: Journal
     status: Status
     error: str | None = None
     ended: float | None = None
+    signal: str | None = None
+
+
+class RunOutcome(NamedTuple):
+    """How a run stands."""
+
+    outcomes: list[Outcome]
+    """Those of the attempts that count now, in the order of `blame`."""
+
+    @property
+    def status(self) -> Status:
+        return worst(outcome.status for outcome in self.outcomes)
+
+    @property
+    def has_ranks(self) -> bool:
+        return any(each.journal.rank or each.journal.world_size > 1 for each in self.outcomes)
+
+    @property
+    def error(self) -> str | None:
+        """That of the rank which went wrong first. Among several ranks, it says which."""
+        if self.status not in BAD_ENDS:
+            return None
+        first = self.outcomes[0]
+        error = first.error or (NO_SIGNAL if first.status == "killed" else None)
+        if not (self.has_ranks and error):
+            return first.error
+        return f"Rank {first.journal.rank}, on {first.journal.host}:\n{error}"
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=_WORST_FIRST.index, default="unknown")
+
+
+def blame(attempt: Attempt | Outcome) -> tuple[int, int, float]:
+    """A sort key that puts first the rank that went wrong first, and the others after it.
+
+    When one rank dies, the others lose their connection to it, or the launcher ends them. Clocks
+    decide only between endings of one kind, since a crash has no time and machines' clocks differ.
+    """
+    error = attempt.error or ""
+    if attempt.status not in BAD_ENDS:
+        kind = 4
+    elif attempt.status == "failed":
+        kind = 3 if stacks.is_lost_connection(error) else 0
+    elif attempt.status == "interrupted" or attempt.signal == "SIGTERM":
+        kind = 2
+    elif attempt.signal is None or (attempt.signal == "SIGABRT" and not stacks.place_of(error)):
+        kind = 1  # NCCL's watchdog aborts from a thread that has no Python stack
+    else:
+        kind = 0
+    is_second_hand = kind == 1 and attempt.signal is not None
+    order = is_second_hand if kind < 4 else _WORST_FIRST.index(attempt.status)
+    return kind, order, attempt.ended or 0
 
 
 def attempts_of(
@@ -52,17 +113,23 @@ def attempts_of(
 ) -> list[Attempt]:
     """The attempts, oldest first. One whose journal has no beginning cannot be described."""
     begun = [journal for journal in interleaved(folders) if journal.has_begun]
-    return [_attempt(journal, hparams_of(journal)) for journal in begun]
+    return [attempt_of(journal, hparams_of(journal)) for journal in begun]
 
 
-def outcome_of_run(folders: list[list[Journal]]) -> Outcome:
-    """The worst outcome of any rank. Of equally bad ones, the earliest is the likely cause."""
+def outcome_of_run(folders: list[list[Journal]]) -> RunOutcome:
     outcomes = [outcome for journals in folders for outcome in _outcomes_of_ranks(journals)]
-    return min(
-        outcomes,
-        key=lambda outcome: (_WORST_FIRST.index(outcome.status), outcome.ended or 0),
-        default=Outcome("unknown"),
-    )
+    return RunOutcome(sorted(outcomes, key=blame))
+
+
+def jobs_in(journals: list[Journal]) -> list[list[Journal]]:
+    """One folder's journals, in a list for each job. A rank that turns up again begins a job."""
+    jobs: list[dict[int, Journal]] = []
+    world_size = 0
+    for journal in journals:
+        if not jobs or journal.rank in jobs[-1] or not _fits(journal, world_size):
+            jobs.append({})
+        jobs[-1][journal.rank], world_size = journal, journal.world_size
+    return [list(job.values()) for job in jobs]
 
 
 def _outcomes_of_ranks(journals: list[Journal]) -> list[Outcome]:
@@ -72,19 +139,11 @@ def _outcomes_of_ranks(journals: list[Journal]) -> list[Outcome]:
     not make it look failed, so then only the attempts of the latest job count.
     """
     world_size = journals[-1].world_size
-    latest: dict[int, Journal] = {}  # by rank
-    job: set[int] = set()  # the ranks that have opened in the latest job
-    for journal in journals:
-        if not _fits(journal, world_size):
-            job.clear()
-            continue
-        if journal.rank in job:  # a rank that turns up again begins a new job
-            job.clear()
-        job.add(journal.rank)
-        latest[journal.rank] = journal
+    latest = {journal.rank: journal for journal in journals if _fits(journal, world_size)}
     outcomes = {rank: _outcome(journal) for rank, journal in latest.items()}
-    if any(outcomes[rank].status == "running" for rank in job):
-        return [outcomes[rank] for rank in sorted(job)]
+    of_last_job = [outcomes[each.rank] for each in jobs_in(journals)[-1] if each.rank in outcomes]
+    if any(outcome.status == "running" for outcome in of_last_job):
+        return of_last_job
     return list(outcomes.values())
 
 
@@ -99,16 +158,21 @@ def _outcome(journal: Journal) -> Outcome:
     ending = journal.ending()
     if ending is None:
         if not journal.has_begun:
-            return Outcome("unknown")
+            return Outcome(journal, "unknown")
         if is_running(journal):
-            return Outcome("running")
+            return Outcome(journal, "running")
         ending = journal.ending()  # it may have ended properly in between
     if ending is None:
-        return Outcome("killed")
+        signal, error = journal.crash() or (None, None)
+        status: Status = "interrupted" if journal.last_note("preempted") else "killed"
+        return Outcome(journal, status, error and masked(error), None, signal)
     note = ending.note.ending
     if note.status == "unknown" or note.status not in _WORST_FIRST:
-        return Outcome("unknown")
-    return Outcome(note.status, events.optional(note, "error"), ending.wall_time)
+        return Outcome(journal, "unknown")
+    error, signal = events.optional(note, "error"), events.optional(note, "signal")
+    is_copied_crash = note.status == "killed" and signal != "SIGTERM"  # its time is not known
+    ended = None if is_copied_crash else ending.wall_time
+    return Outcome(journal, note.status, error, ended, signal)
 
 
 def is_running(journal: Journal) -> bool:
@@ -120,7 +184,7 @@ def is_running(journal: Journal) -> bool:
     return is_alive
 
 
-def _attempt(journal: Journal, hparams: dict[str, Any]) -> Attempt:
+def attempt_of(journal: Journal, hparams: dict[str, Any]) -> Attempt:
     outcome = _outcome(journal)
     origin = journal.last_note("origin")
     return Attempt(
@@ -128,10 +192,11 @@ def _attempt(journal: Journal, hparams: dict[str, Any]) -> Attempt:
         error=outcome.error,
         started=journal.beginning.wall_time,
         ended=outcome.ended,
-        host=journal.beginning.note.beginning.host,
+        host=journal.host,
         rank=journal.rank,
         hparams=hparams,
         command=origin and shlex.join(origin.command),
         commit=origin and events.optional(origin, "commit"),
         clean=origin and events.optional(origin, "clean"),
+        signal=outcome.signal,
     )

@@ -20,6 +20,8 @@ HEADER_SIZE = 12
 OVERHEAD = 16
 MAX_RECORD_SIZE = 1 << 30
 BLOCK_SIZE = 1 << 21
+CRASH_REPORT = b"Fatal Python error: "
+"""How the plain text begins that a crashing process leaves after the records of its journal."""
 
 _SIZE, _CRC, _HEADER = struct.Struct("<Q"), struct.Struct("<I"), struct.Struct("<QI")
 _MASK_DELTA = 0xA282EAD8
@@ -84,6 +86,7 @@ class Scanner:
         self._read = read
         self.offset = offset
         self.damage: dict[int, str] = {}
+        self._has_crash_report = False
 
     def blocks(self, file_size: int) -> Iterator[Block]:
         wanted = BLOCK_SIZE
@@ -121,7 +124,10 @@ class Scanner:
                     at = end
                     continue
             following = self._next_header(data, at + 1, file_size)
-            if following is not None or not cut_short:  # a torn tail is no damage
+            # The report comes in many writes, and a last record may have landed between two.
+            self._has_crash_report |= self._begins_crash_report(data, at)
+            is_torn_tail = cut_short and following is None
+            if not (is_torn_tail or self._has_crash_report):
                 self.damage[base + at] = "a record is cut short" if cut_short else "bad checksum"
             if following is None:
                 wanted = 0
@@ -129,6 +135,10 @@ class Scanner:
             at = following
         self.offset = base + at
         return wanted
+
+    @staticmethod
+    def _begins_crash_report(data: bytes, at: int) -> bool:
+        return CRASH_REPORT.startswith(data[at : at + len(CRASH_REPORT)])
 
     def _next_header(self, data: bytes, at: int, file_size: int) -> int | None:
         """The first good header from `at` on, in `data` or in the file beyond it."""
