@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from aiotb.storage.memory import MemoryRun, store_of
+from aiotb.storage.memory import MemoryRun
 from aiotb.storage.mounts import local_store
 from aiotb.storage.store import Store as Store
 
@@ -55,7 +55,7 @@ def store_at(location: Location | Store, storage_options: StorageOptions | None 
     if isinstance(location, Store):
         return location
     if isinstance(location, MemoryRun):
-        return store_of(location)
+        return location.store
     if not (isinstance(location, str | os.PathLike) or is_upath(location)):
         raise TypeError(f"expected a path or a URL, not {type(location).__name__}")
     text = text_of(location)

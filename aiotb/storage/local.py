@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from aiotb.messages import log
+from aiotb.pickles import restore
 from aiotb.storage import local_listing
 from aiotb.storage.store import Appender, Outline, Store
 from aiotb.storage.syncing import sync_directory, sync_file
@@ -27,21 +28,16 @@ _held: dict["_LocalFile", int] = {}  # the descriptors that all loggers of this 
 
 
 class LocalStore(Store):
+    _identity: tuple[int, int] | None = None  # of the run's directory, once it is prepared
+    _is_known_lost = False
+
     def __init__(self, path: str) -> None:
         if not path or "\0" in path:
             raise ValueError(f"{path!r} is not a path")
         self.location = os.path.abspath(os.path.expanduser(path))
-        self._identity: tuple[int, int] | None = None  # of the run's directory, once it is prepared
-        self._is_known_lost = False
 
-    def __getstate__(self) -> dict[str, object]:
-        """Another machine numbers its devices differently."""
-        return vars(self) | {"_identity": None}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        """The oldest pickles have only the location."""
-        LocalStore.__init__(self, os.sep)
-        vars(self).update(state)
+    def __reduce__(self) -> tuple[object, ...]:
+        return restore, ("store", self.location)
 
     def describe(self, path: str) -> str:
         """Names within a run are UTF-8 on disk, whatever the locale."""

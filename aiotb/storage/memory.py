@@ -15,11 +15,7 @@ class MemoryRun:
     """
 
     def __init__(self) -> None:
-        self._store = _MemoryStore()
-
-
-def store_of(run: MemoryRun) -> Store:
-    return run._store
+        self.store: Store = _MemoryStore()
 
 
 class _MemoryStore(Store):

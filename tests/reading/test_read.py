@@ -196,7 +196,7 @@ def edited(data, edits):
 
 
 def read_everything(data):
-    (run := MemoryRun())._store.put(NAME, data)
+    (run := MemoryRun()).store.put(NAME, data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         run = aiotb.read(run)
