@@ -188,6 +188,33 @@ def test_slow_writes_overlap(tmp_path, monkeypatch):
     assert own_threads() <= threads
 
 
+def test_loggers_share_one_allowance_of_workers_and_go_on_without_any(tmp_path, monkeypatch):
+    append, stuck, is_free = local._LocalFile.append, [], threading.Event()
+
+    def slowly(file, data):
+        if threading.current_thread().name == "aiotb-worker":
+            stuck.append(file)
+            assert is_free.wait(60)
+        elif "key" in file.path:
+            time.sleep(0.03)
+        return append(file, data)
+
+    monkeypatch.setattr(local._LocalFile, "append", slowly)
+    *greedy, last = (aiotb.SyncLogger(tmp_path / name) for name in "abc")
+    try:
+        for logger in greedy:
+            logger.scalars({f"key{n}": n for n in range(60)}, 0)
+        eventually(lambda: len(stuck), 32)
+        last.scalars({f"key{n}": n for n in range(6)}, 0)
+        last.close()
+        assert (len(stuck), len(shown(tmp_path / "c"))) == (32, 6)
+    finally:
+        is_free.set()
+    for logger in greedy:
+        logger.close()
+        assert logger.stats().written == 60
+
+
 def test_a_write_that_never_returns_is_reported_to_those_who_wait(tmp_path, disk):
     logger = aiotb.SyncLogger(tmp_path, capacity=1, close_timeout=0.1)
     disk.stall(logger)

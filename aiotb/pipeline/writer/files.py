@@ -100,7 +100,6 @@ class FileSink:
         cause = sys.exception() or self._link.state.failure
         if cause and self._store.appendable:  # a bucket that has failed would keep closing waiting
             self._journal.end("failed", f"WriteError: {self._link.write_error(cause)}", time())
-        self._overlap.close()
         if hasattr(self, "_recording"):
             self._recording.release()
 

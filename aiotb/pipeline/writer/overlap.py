@@ -3,9 +3,13 @@
 A write on the writer's own thread costs microseconds, and one through a worker some hundreds. So
 the writer does its own writes until two in a row have been slow. The rest of the round then goes
 through aiofiles to worker threads, and so do later rounds for as long as all their writes are slow.
+
+Workers last for one round, and all the loggers of a process share one allowance of them. A writer
+that gets none does its own writes, so storage that is stuck for one logger holds up no other.
 """
 
 import asyncio
+import os
 import queue
 import sys
 from collections.abc import Callable, Sequence
@@ -20,43 +24,55 @@ from aiotb.storage.threads import OwnThread
 
 T = TypeVar("T")
 
-_MOST_WORKERS = 16
+_MOST_WORKERS, _MOST_IN_THE_PROCESS = 16, 32
 _SLOW = 0.002  # seconds spent waiting in one write
+
+_permits = [None] * _MOST_IN_THE_PROCESS  # one for each worker that may still start
+_in_a_round: set["Overlap"] = set()
 
 
 class Overlap:
     def __init__(self, known_slow: bool) -> None:
         self._known_slow = self._slow = known_slow
-        self._workers = _DaemonWorkers()
 
     async def each(self, write: Callable[[T], None], files: Sequence[T]) -> None:
-        done = slow_in_a_row = 0
-        # A single file has nothing to overlap with, however slow it is.
-        while done < len(files) and (not self._slow or done == len(files) - 1):
-            slow_in_a_row = slow_in_a_row + 1 if _was_slow(write, files[done]) else 0
-            self._slow = slow_in_a_row >= 2 or self._known_slow
-            done += 1
-        rest = files[done:]
-        if rest:
-            on_worker = partial(aiofiles.os.wrap(_was_slow), write, executor=self._workers)
-            slow = await asyncio.gather(*map(on_worker, rest))
-            self._slow = all(slow) or self._known_slow
+        _in_a_round.add(self)
+        try:
+            rest = files if self._slow else self._write_while_fast(write, files)
+            if len(rest) == 1:  # it has nothing to overlap with, however slow it is
+                write(rest[0])
+            elif rest:
+                with _Workers() as workers:
+                    on_worker = partial(aiofiles.os.wrap(_was_slow), write, executor=workers)
+                    slow = await asyncio.gather(*map(on_worker, rest))
+                self._slow = all(slow) or self._known_slow
+        finally:
+            _in_a_round.discard(self)
 
-    def close(self) -> None:
-        self._workers.shutdown()
+    def _write_while_fast(self, write: Callable[[T], None], files: Sequence[T]) -> Sequence[T]:
+        """Return the files that are left when storage has proved slow."""
+        follows_a_slow_one = False
+        for done, file in enumerate(files, 1):
+            if not follows_a_slow_one:  # asking for the CPU time costs a system call
+                began = perf_counter()
+                write(file)
+                follows_a_slow_one = perf_counter() - began > _SLOW
+            elif follows_a_slow_one := _was_slow(write, file):
+                self._slow = True
+                return files[done:]
+        return ()
 
 
 def _was_slow(write: Callable[[T], None], file: T) -> bool:
     began, cpu = perf_counter(), process_time()
     write(file)
     took = perf_counter() - began
-    if took < _SLOW:
-        return False
-    # Waiting for the GIL while another thread computes says nothing about storage.
-    return took - min(process_time() - cpu, 4 * sys.getswitchinterval()) > _SLOW
+    # Waiting for the GIL while the program or other writers compute says nothing about storage.
+    longest_for_the_gil = 4 * sys.getswitchinterval() * len(_in_a_round)
+    return took - min(process_time() - cpu, longest_for_the_gil) > _SLOW
 
 
-class _DaemonWorkers(Executor):
+class _Workers(Executor):
     """The standard executor refuses work at exit, and a stuck write in it holds the process."""
 
     def __init__(self) -> None:
@@ -85,16 +101,29 @@ class _DaemonWorkers(Executor):
             self._jobs.put(None)
         while self._threads:
             self._threads.pop().join()
+            _permits.append(None)
 
     def _add_thread(self) -> None:
         thread = OwnThread(self._work, "aiotb-worker")
         try:
+            _permits.pop()
             thread.start()
+        except IndexError:  # other loggers have them all
+            return
         except RuntimeError:  # some versions of Python start no thread at exit
+            _permits.append(None)
             return
         self._threads.append(thread)
 
     def _work(self) -> None:
         while job := self._jobs.get():
             job()
-            del job  # or an idle worker would keep a batch alive
+
+
+def _forget_the_parents_workers() -> None:
+    _permits[:] = [None] * _MOST_IN_THE_PROCESS
+    _in_a_round.clear()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_the_parents_workers)
