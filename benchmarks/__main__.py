@@ -5,6 +5,7 @@ import argparse
 from benchmarks import (
     attempts,
     board,
+    bulk,
     chart,
     feel,
     growth,
@@ -18,6 +19,7 @@ from benchmarks import (
 
 SECTIONS = {
     "writing": writing.report,
+    "bulk": bulk.report,
     "reading": reading.report,
     "recorder": recorder.report,
     "sweeps": sweeps.report,

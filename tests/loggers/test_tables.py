@@ -75,6 +75,35 @@ def test_tensorboards_markdown_leaves_a_cell_as_written(pieces):
     assert seen.replace("\xa0", " ") == text
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"n": n, "text": "- x.y(z) <b>\n" * 80} for n in range(1000)],
+        [{"text": "回答 ответ 😀" * 100_000}],
+        [{"n": n, "half": n / 2} for n in range(40_000)],
+        [{f"column {n}": "x" * 30 for n in range(20_000)}],
+    ],
+    ids=["code", "one cell", "numbers", "wide"],
+)
+def test_a_large_table_is_stored_whole_in_under_twice_its_size(tmp_path, rows):
+    with aiotb.SyncLogger(tmp_path) as logger:
+        logger.table("t", rows, 0)
+    assert aiotb.read(tmp_path).tables("t")[0].value == rows
+    [file] = tmp_path.rglob("*tfevents*")
+    assert file.stat().st_size < 2 * len(json.dumps(rows, ensure_ascii=False).encode())
+
+
+def test_tensorboard_gets_the_beginning_of_a_large_table_and_is_told_so():
+    rows = [{"n": n, "text": "x" * 5000} for n in range(1000)]
+    [value] = media.table(rows).encode("t").summary.value
+    _, first, *others, note = np.reshape(
+        [text.decode() for text in value.tensor.string_val], (-1, 2)
+    )
+    assert first.tolist() == ["0", "x" * 2000 + "…"]
+    assert len(others) > 50
+    assert "1,000 rows" in note[0]
+
+
 def test_show_prints_the_latest_table_harmlessly(run, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "120")
     assert main(["show", str(run), "--key", "samples"]) == 0

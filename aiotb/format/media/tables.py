@@ -1,10 +1,15 @@
-"""Tables of samples. Each is stored twice: as JSON for `read`, and as Markdown for TensorBoard."""
+"""Tables of samples. Each is stored whole as JSON, for `read`, and as Markdown for TensorBoard.
+
+Markdown is several times as large as its text and slow to make, and TensorBoard's page cannot draw
+megabytes of it. So of a large table TensorBoard gets only the beginning, and a note that says so.
+"""
 
 import json
 import numbers
 import re
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +23,8 @@ Cell: TypeAlias = str | int | float | bool | None
 Row: TypeAlias = dict[str, Cell]
 
 _MOST_CELLS, _MOST_CHARACTERS = 10**6, 1 << 25
+_SHOWN_SIZE, _SIZE_OF_A_CELL = 1 << 17, 8  # characters that TensorBoard gets
+_SHOWN_COLUMNS, _SHOWN_OF_A_CELL = 50, 2000  # of a table that is larger than that
 _PLAIN_CELLS = frozenset({str, int, float, bool, type(None)})
 _SPECIAL = re.compile(r"\r\n|[\x00-\x1f\x7f\ud800-\udfff&<>\\`*_{}\[\]()#+\-.!]|(?<![^ \n]) ")
 _SPELLINGS = {
@@ -34,14 +41,18 @@ _SPELLINGS = {
 def table(given: Any) -> Draft:
     """A list of mappings, a mapping of columns or a DataFrame."""
     rows = [_row(row) for row in _rows_of(given)]
-    cells = len(rows) * len(columns_of(rows))
-    characters = sum(len(name) + len(str(cell)) for row in rows for name, cell in row.items())
+    columns = columns_of(rows)
+    for name in columns:
+        if not isinstance(name, str):
+            raise TypeError(f"the column {name!r} must have a string for its name")
+    cells = len(rows) * len(columns)
+    characters = sum(map(len, chain.from_iterable(rows))) + _characters_in(rows)
     if cells > _MOST_CELLS or characters > _MOST_CHARACTERS:
         raise ValueError(
             f"a table may have {_MOST_CELLS:,} cells and {_MOST_CHARACTERS:,} characters, "
             f"not {cells:,} and {characters:,}"
         )
-    return Draft(characters + 64 * cells, partial(_encode, rows))
+    return Draft(characters + 64 * cells, partial(_encode, rows, columns))
 
 
 def decode_table(value: Message) -> list[Row]:
@@ -54,7 +65,7 @@ def decode_table(value: Message) -> list[Row]:
 
 def columns_of(rows: Iterable[Row]) -> list[str]:
     """In the order in which they first appear. A row need not have them all."""
-    return list(dict.fromkeys(name for row in rows for name in row))
+    return list(dict.fromkeys(chain.from_iterable(rows)))
 
 
 def _rows_of(given: Any) -> Iterable[Any]:
@@ -87,11 +98,10 @@ def _column(name: object, cells: Any) -> list[Any]:
 
 
 def _row(row: object) -> Row:
+    if type(row) is dict and _PLAIN_CELLS.issuperset(map(type, row.values())):
+        return row.copy()
     if not isinstance(row, Mapping):
         raise TypeError(f"each row must be a mapping of columns to cells, not {type(row).__name__}")
-    for name in row:
-        if not isinstance(name, str):
-            raise TypeError(f"the column {name!r} must have a string for its name")
     return {name: _cell(name, cell) for name, cell in row.items()}
 
 
@@ -113,19 +123,55 @@ def _cell(column: str, cell: Any) -> Cell:
     )
 
 
-def _encode(rows: list[Row], tag: str) -> Message:
+def _characters_in(rows: Iterable[Row]) -> int:
+    """A float is never long, and spelling it would cost more than the rest of the call."""
+    cells = chain.from_iterable(map(dict.values, rows))
+    return sum(len(str(cell)) for cell in cells if type(cell) is not float)
+
+
+def _encode(rows: list[Row], columns: list[str], tag: str) -> Message:
     """TensorBoard draws a matrix of strings as a table, and each string as Markdown."""
-    columns = columns_of(rows) or [""]
-    titles = [name and f"<strong>{_markdown(name)}</strong>" for name in columns]
-    cells = [_markdown(row.get(name)) for row in rows for name in columns]
+    names, *shown = _shown(rows, columns or [""])
+    titles = [f"<strong>{_markdown(name)}</strong>" if name else "" for name in names]
+    cells = [_markdown(cell) for row in shown for cell in row]
     matrix = {
         "dtype": DTYPE_CODES["string"],
-        "tensor_shape": shape_of((1 + len(rows), len(columns))),
+        "tensor_shape": shape_of((1 + len(shown), len(names))),
         "string_val": [text.encode() for text in (*titles, *cells)],
     }
     value = plugin_value(tag, "text", matrix)
-    value.rows = json.dumps(rows, separators=(",", ":"))
+    as_json = json.dumps(rows, ensure_ascii=False, separators=(",", ":"))
+    value.rows = as_json.encode(errors="backslashreplace")  # as JSON spells a lone surrogate
     return event_of(value)
+
+
+def _shown(rows: list[Row], columns: list[str]) -> list[list[Cell]]:
+    """The lines that TensorBoard gets, with the columns' names first."""
+    whole = _lines_that_fit(rows, columns, longest=_SHOWN_SIZE + 1)
+    if len(whole) > len(rows):
+        return whole
+    lines = _lines_that_fit(rows, columns[:_SHOWN_COLUMNS], longest=_SHOWN_OF_A_CELL)
+    note = (
+        f"… Shortened from {len(rows):,} rows of {len(columns):,} columns. "
+        "To get all of it, run: aiotb export RUN --tables"
+    )
+    return [*lines, [note, *[None] * (len(lines[0]) - 1)]]
+
+
+def _lines_that_fit(rows: list[Row], columns: list[str], longest: int) -> list[list[Cell]]:
+    lines: list[list[Cell]] = []
+    room = _SHOWN_SIZE
+    for row in chain([dict(zip(columns, columns, strict=True))], rows):
+        line = [_cut(row.get(name), longest) for name in columns]
+        room -= sum(_SIZE_OF_A_CELL + len(str(cell)) for cell in line)
+        if room < 0:
+            break
+        lines.append(line)
+    return lines
+
+
+def _cut(cell: Cell, longest: int) -> Cell:
+    return f"{cell[:longest]}…" if isinstance(cell, str) and len(cell) > longest else cell
 
 
 def _markdown(cell: Cell) -> str:
