@@ -66,7 +66,7 @@ _ON_DEMAND = {
     "Spread": "aiotb.queries.bands",
     "SummaryWriter": "aiotb.integrations.summary_writer",
     "Timer": "aiotb.pipeline.caller.timers",
-    "Update": "aiotb.reading.updates.consumer",
+    "Update": "aiotb.reading.following",
     "check": "aiotb.queries.checking",
     "follow": "aiotb.reading.following",
     "label": "aiotb.queries.labelling",
@@ -87,10 +87,9 @@ if TYPE_CHECKING:
     from aiotb.queries.checking import Findings, Report, check
     from aiotb.queries.labelling import label
     from aiotb.queries.runs import Best, Run, Runs, read, read_runs
-    from aiotb.reading.following import follow
+    from aiotb.reading.following import Update, follow
     from aiotb.reading.opened import Record
     from aiotb.reading.series import Point, Series
-    from aiotb.reading.updates.consumer import Update
     from aiotb.rewriting.job import Rewritten, rewrite
 else:
 

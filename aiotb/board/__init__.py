@@ -2,9 +2,8 @@
 
 From the disk to the browser:
 
-- `files` keeps what has been read of each event file, within a bound.
-- `snapshot` is one run as of one listing. These two alone reach below `Run`.
-- `sweep` lists the runs again and again, and lets one request at a time read them.
+- `sweep` looks at the runs again and again, and lets one request at a time read them.
+- `snapshot` is what the board asks of one run, beyond its curves.
 - `provider` and `projector` answer TensorBoard's tabs, and `tab/` answers ours.
 - `stock` holds all that depends on TensorBoard's internals.
 - `server` listens, and turns away what it should not answer.

@@ -84,8 +84,8 @@ def tab_for(sweep: Sweep) -> stock.Tab:
 
 def _folders(snapshot: Snapshot) -> dict[str, _Folder]:
     """By the name under which each is shown. An index lies at a run's top or in a split."""
-    store = snapshot.found.store
-    if "" in snapshot.found.sizes:  # the run is a single file
+    store = snapshot.run.store
+    if "" in snapshot.run.sizes:  # the run is a single file
         return {}
     return {
         join(snapshot.name, directory).rstrip("/"): _Folder(store, directory)

@@ -1,21 +1,16 @@
-"""One run as of one listing. It never changes, so what is worked out from it can be remembered."""
+"""What the board asks of one run, beyond its curves. The answers last while its files do."""
 
 from collections.abc import Callable, Hashable
 from functools import cached_property, partial
 from posixpath import dirname
 from typing import Any, NamedTuple, TypeVar
 
-from aiotb.board.files import Cache, CachedFile
 from aiotb.format.framing import read_record
-from aiotb.format.points import Definition, Key, Kind
+from aiotb.format.points import STALLS, Definition, Key, Kind
 from aiotb.format.schema import Event, Message
-from aiotb.reading.finding import Found
-from aiotb.reading.listing import Listing
 from aiotb.reading.opened import OpenRun
 
 T = TypeVar("T")
-
-_STALLS = Key("system/stalls")
 
 
 class Stub(NamedTuple):
@@ -29,38 +24,10 @@ class Stub(NamedTuple):
 
 
 class Snapshot:
-    """`files` passes from one snapshot of a run to the next, with all that has been read."""
-
-    def __init__(self, name: str, found: Found, files: dict[str, CachedFile], cache: Cache) -> None:
-        self.name, self.found = name, found
-        self._files, self._cache = files, cache
-        self._remembered: dict[Hashable, Any] = {}
+    def __init__(self, name: str, run: OpenRun) -> None:
+        self.name, self.run = name, run
+        self._files = {file.path: file for file in run.listing.files}
         self._status: str | None = None
-        for path, file in list(files.items()):
-            size = found.sizes.get(path, -1)
-            if size > file.size:
-                file.grow(size)
-            elif size < file.size:  # deleted, or replaced
-                files.pop(path).forget()
-
-    def followed_by(self, name: str, found: Found) -> "Snapshot":
-        if (name, found.sizes) == (self.name, self.found.sizes):
-            return self
-        return Snapshot(name, found, self._files, self._cache)
-
-    def forget(self) -> None:
-        for file in self._files.values():
-            file.forget()
-
-    @cached_property
-    def run(self) -> OpenRun:
-        store, sizes = self.found
-        run = OpenRun(store, sizes)
-        paths = [file.path for file in run.listing.files]
-        for path in set(paths) - self._files.keys():
-            self._files[path] = CachedFile(store, path, sizes[path], self._cache)
-        run.listing = Listing(self._files[path] for path in paths)
-        return run
 
     @property
     def status(self) -> str:
@@ -83,29 +50,25 @@ class Snapshot:
     @cached_property
     def stalls(self) -> list[Stub]:
         """Oldest first. Asking for a key that a run lacks would open all of its files."""
-        files = self.run.listing.candidates(_STALLS)
-        if not any((_STALLS, "text") in file.labels for file in files):
+        files = self.run.listing.candidates(STALLS)
+        if not any((STALLS, "text") in file.labels for file in files):
             return []
-        return sorted(self.stubs(_STALLS, "text"), key=lambda stub: stub.wall_time)
+        return sorted(self.stubs(STALLS, "text"), key=lambda stub: stub.wall_time)
 
     @cached_property
     def directories(self) -> frozenset[str]:
         """Runs with the same directories probably hold the same keys."""
-        return frozenset(map(dirname, self.found.sizes))
+        return frozenset(map(dirname, self.run.sizes))
 
     @cached_property
     def splits(self) -> list[str | None]:
         """Those of its keys, with None first if it is among them. Few bytes are read for this."""
-        splits = {split for file in self._event_files() for split in file.splits()}
+        splits = {split for file in self.run.listing.files for split in file.splits}
         splits.update(key.split for key in self.run.keys_in([], "scalar"))
         return sorted(splits, key=lambda split: split or "")
 
     def remembered(self, question: Hashable, work_out: Callable[[], T]) -> T:
-        """For small answers only, since the cache does not count them."""
-        if question not in self._remembered:
-            self._remembered[question] = work_out()
-        answer: T = self._remembered[question]
-        return answer
+        return self.run.remembered(question, work_out)
 
     def keys(self, kind: Kind) -> list[Key]:
         return self.remembered(kind, lambda: self.run.keys(kind))
@@ -113,11 +76,6 @@ class Snapshot:
     @cached_property
     def definitions(self) -> dict[str, Definition]:
         return self.run.definitions
-
-    def begin_reading(self, name: str) -> None:
-        """Have other threads read the large files that may hold this name."""
-        for file in self.run.listing.candidates(Key(name)):
-            self._files[file.path].begin_reading()
 
     def scalar_keys(self, name: str) -> list[Key]:
         """The keys of one name, found without opening the files of other names."""
@@ -144,7 +102,7 @@ class Snapshot:
 
     def first_value(self, key: Key, kind: Kind) -> Message:
         """The key's first `Summary.Value`, superseded or not. Some producers describe no other."""
-        file = next(file for file in self._event_files() if (key, kind) in file.labels)
+        file = next(file for file in self.run.listing.files if (key, kind) in file.labels)
         points = file.points(key, kind)
         assert points is not None
         return file.value_at(int(points.offsets[0]), file.labels[key, kind][0])
@@ -157,13 +115,10 @@ class Snapshot:
         """The last model graph of each split."""
         return {
             None if file.home else file.declaration("").key.split: Stub(0, 0, file.path, offset, "")
-            for file in self._event_files()
+            for file in self.run.listing.files
             if (offset := file.contents.graph) is not None
         }
 
     def graph(self, stub: Stub) -> bytes:
-        record = read_record(partial(self.found.store.read, stub.path), stub.offset)
+        record = read_record(partial(self.run.store.read, stub.path), stub.offset)
         return bytes(Event.FromString(record).graph_def)
-
-    def _event_files(self) -> list[CachedFile]:
-        return [self._files[file.path] for file in self.run.listing.files]

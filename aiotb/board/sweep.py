@@ -1,27 +1,29 @@
 """The runs below the given paths, kept up to date for the server's threads.
 
-Requests read one at a time, under one lock: reading holds the interpreter anyway, and so nothing
-below this module needs to be safe for threads. Listing happens outside that lock, on a thread that
-a request starts, so a board that nobody looks at does no work.
+Requests read one at a time, under one lock, since reading holds the interpreter anyway. Listing
+happens outside that lock, on a thread that a request starts, so a board that nobody looks at does
+no work.
 """
 
 import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from aiotb.board.files import Cache
 from aiotb.board.snapshot import Snapshot
+from aiotb.format.points import Key
 from aiotb.messages import warn
-from aiotb.reading.finding import Found, find_runs
+from aiotb.reading.live import LiveRuns
+from aiotb.reading.opened import OpenRun
 from aiotb.storage import is_url, urls
 
 T = TypeVar("T")
 
 _SHORTEST_REST, _SHORTEST_REMOTE_REST = 0.5, 10.0  # seconds between listings
-_REST_FACTOR = 20  # listing takes at most a twentieth of the time
 _RUNS_AHEAD = 3
+_WORTH_A_THREAD = 1 << 20  # bytes; a pass over fewer seldom lets go of the interpreter
 _PATIENCE = 0.5  # seconds that a request waits for a listing, before it uses the previous one
 
 
@@ -30,11 +32,13 @@ class Sweep:
 
     def __init__(self, paths: Sequence[str], cache_bytes: int) -> None:
         self.location = ", ".join(map(urls.redacted, paths))
-        self.cache = Cache(cache_bytes)
+        self._live = LiveRuns(paths, cache_bytes)
+        self.cache = self._live.cache
         self.snapshots: dict[str, Snapshot] = {}
         self.version = 0
         """Rises whenever a listing finds a change."""
-        self._paths = paths
+        self._rest = _SHORTEST_REMOTE_REST if any(map(is_url, paths)) else _SHORTEST_REST
+        self._readers = ThreadPoolExecutor(2, "aiotb-reading")
         self._in_order: list[Snapshot] = []
         self._positions: dict[str, int] = {}
         self._lock = threading.RLock()
@@ -57,8 +61,9 @@ class Sweep:
         """Whoever reads a name in one run goes on to the next runs. Call this while `reading`."""
         position = self._positions[snapshot.name]
         for following in self._in_order[position + 1 : position + 1 + _RUNS_AHEAD]:
-            with contextlib.suppress(Exception):  # it is told when that run's turn comes
-                following.begin_reading(name)
+            for file in following.run.listing.candidates(Key(name)):
+                if file.is_unread and _WORTH_A_THREAD <= file.size <= self.cache.bound // 16:
+                    self._readers.submit(file.preload)  # a failure is told in that run's turn
 
     def refresh(self) -> None:
         """List now, and wait for it."""
@@ -74,27 +79,18 @@ class Sweep:
             self._listing.release()
 
     def _list(self) -> None:
-        began = time.monotonic()
         try:
-            found = find_runs(self._paths, missing_ok=True)
+            runs = self._live.look()
         finally:
-            ended = time.monotonic()
-            shortest = _SHORTEST_REMOTE_REST if any(map(is_url, self._paths)) else _SHORTEST_REST
-            self._due = ended + max(shortest, _REST_FACTOR * (ended - began))
+            self._due = time.monotonic() + self._rest
         with self._lock:
-            self._apply(found)
+            self._apply(runs)
 
-    def _apply(self, found: dict[str, Found]) -> None:
-        earlier = {each.found.store.location: each for each in self.snapshots.values()}
+    def _apply(self, runs: dict[str, OpenRun]) -> None:
         snapshots = {}
-        for name, listed in found.items():
-            last = earlier.pop(listed.store.location, None)
-            if last is None:
-                snapshots[name] = Snapshot(name, listed, {}, self.cache)
-            else:
-                snapshots[name] = last.followed_by(name, listed)
-        for gone in earlier.values():
-            gone.forget()
+        for name, run in runs.items():
+            last = self.snapshots.get(name)
+            snapshots[name] = last if last is not None and last.run is run else Snapshot(name, run)
         self.version += snapshots != self.snapshots
         self.snapshots, self._in_order = snapshots, list(snapshots.values())
         self._positions = {name: position for position, name in enumerate(snapshots)}

@@ -10,8 +10,8 @@ from time import monotonic
 
 from aiotb.cli.charts import Curve
 from aiotb.format.points import Key
+from aiotb.reading.cache import Cache
 from aiotb.reading.finding import Found
-from aiotb.reading.growing import GrowingRun
 from aiotb.reading.opened import OpenRun
 
 # Other loggers record no ending. Such a run is taken to have ended after this many idle seconds.
@@ -22,7 +22,7 @@ class Watched:
     def __init__(self, found: Found, patterns: list[str] | None) -> None:
         self.path = found.store.location
         self._found, self._patterns = found, patterns
-        self._growing: GrowingRun | None = None
+        self._cache: Cache | None = None
         self._snapshot: OpenRun | None = None
         self._curves: dict[Key, Curve] = {}
         self._width = 0
@@ -42,7 +42,7 @@ class Watched:
         if has_changed or self.status == "running":  # a run that is killed changes no file
             self._read_status()
         if not has_changed and self._has_ended():  # the last look drew its last points
-            self._growing = self._snapshot = None
+            self._cache = self._snapshot = None
 
     def curves(self, keys: Sequence[Key], width: int) -> dict[Key, Curve]:
         """These keys' curves, thinned for a terminal of this width."""
@@ -61,12 +61,8 @@ class Watched:
 
     def _follow(self, found: Found) -> None:
         """Read the new bytes of the files that may hold a key that matches."""
-        files = OpenRun(*found)
-        needed = {file.path for file in files.listing.matching(self._patterns)}
-        unneeded = {file.path for file in files.listing.files} - needed
-        sizes = {path: size for path, size in found.sizes.items() if path not in unneeded}
-        self._growing = self._growing or GrowingRun(found.store)
-        self._snapshot = self._growing.snapshot(sizes)
+        self._cache = self._cache or Cache(is_live=True)
+        self._snapshot = OpenRun(*found, cache=self._cache)
         self.keys = self._snapshot.keys("scalar", self._patterns)
         self._found, self._curves = found, {}
         self._changed_at = monotonic()

@@ -103,7 +103,7 @@ def examine(name: str, run: OpenRun, health: bool, stale: float | None) -> Findi
     if restarted:
         points = counted(sum(restarted.values()), "point")
         notes.append(f"{some(list(restarted))}: {points} superseded by a restart")
-    damage = [report for file in files for report in file.damage_reports()]
+    damage = [str(each) for file in files for each in file.damage]
     return Findings(name, status, len(files), damage, problems, [*notes, *_unfinished(files)])
 
 

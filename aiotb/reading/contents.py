@@ -1,8 +1,8 @@
-"""One pass over one event file."""
+"""The parser of event files: one pass over one file, which can go on when the file has grown."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,17 +18,14 @@ from aiotb.format.points import (
     Array,
     Definition,
     Key,
-    Kind,
     Points,
     is_ascending,
     run_slices,
 )
 from aiotb.format.scalar_decoder import UNRECOGNISED, ScalarDecoder
 from aiotb.format.schema import FORMAT_VERSION, Event, Message
+from aiotb.reading.cache import Keep, Label
 from aiotb.storage import Store
-
-Label: TypeAlias = tuple[str, Kind]  # a tag, and the kind of its values
-Keep: TypeAlias = Callable[[Label], bool]
 
 _Row: TypeAlias = tuple[int, float, float, int, int, int]  # one point, in the order of `Points`
 

@@ -1,45 +1,50 @@
-"""An event file as it was when its run was listed, read only as far as need be.
+"""An event file as it was when its run was listed: its keys, its notes and its points.
 
-The first question about a file costs one pass over it, which gathers its notes for good. Points are
-held only where that pays: all those of a small file, and of a large one just the keys that were
-asked for. A file that has a single key hands its points over, and holds none.
+Points are kept only where that pays: all those of a small file, and of a large one just the keys
+that were asked for. `cache.py` does the keeping.
 """
 
-from collections import defaultdict
+import contextlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from itertools import islice
 from posixpath import basename, dirname
 from urllib.parse import unquote
 
+from google.protobuf.message import DecodeError
+
 from aiotb.attempts.accounts import Account
 from aiotb.format import events
-from aiotb.format.framing import MAX_RECORD_SIZE, read_record
+from aiotb.format.framing import MAX_RECORD_SIZE, OVERHEAD, read_record
 from aiotb.format.points import Key, Kind, Points
 from aiotb.format.schema import Event, Message
-from aiotb.reading.contents import Contents, Declared, Keep, Label
+from aiotb.reading.cache import Cache, GrowingFile, Keep, Label
+from aiotb.reading.contents import Contents, Declared
+from aiotb.reading.source import Damage
 from aiotb.storage import Store, naming
 
-_SMALL_FILE = 1 << 23  # all of its points are kept from the first pass
-_MORE_KEYS_EACH_PASS = 4  # times as many as in the pass before
+_SMALL_FILE = 1 << 23  # bytes; the first pass for any of its points keeps them all
+_HEAD = 2048  # bytes, enough for a file's header and its first declaration
+_BLOCK_POINTS = 1 << 16
 
 
-class EventFile:
-    def __init__(self, store: Store, path: str, size: int) -> None:
-        self.store, self.path, self.size = store, path, size
-        self.name = basename(store.describe(path))
+class EventFile(GrowingFile[Contents]):
+    def __init__(self, store: Store, path: str, size: int, cache: Cache | None = None) -> None:
+        super().__init__(store, path, size, cache)
+        self.name = basename(self.where)
         self.directory = dirname(path)
         self.hinted_rank, self.home = naming.hinted(self.name)
-        self._contents: Contents | None = None
-        self._points: dict[Label, Points] = {}
-        self._passes = 0
 
-    @property
-    def contents(self) -> Contents:
-        if self._contents is None:
-            self._scan(lambda label: False)
-        assert self._contents is not None
-        return self._contents
+    def parser(self) -> Contents:
+        return Contents(self.store, self.path)
+
+    def is_worth_keeping(self, label: Label) -> bool:
+        """A file with one key is opened for that key, and the place of a record costs little."""
+        if not self.cache.is_live:
+            return False
+        (tag, kind), expected = label, tuple(self.cache.expected)
+        has_one_key = self.home is not None and self.home.layout == "key"
+        is_expected = tag in expected or tag.partition("/")[2] in expected  # a split may come first
+        return has_one_key or is_expected or kind != "scalar"
 
     @property
     def rank(self) -> int:
@@ -59,7 +64,7 @@ class EventFile:
             self.name,
             contents.supersessions,
             place=(self.hinted_rank, self.home),
-            description=self.store.describe(self.path),
+            description=self.where,
             directory=self.directory,
             rank=self.rank,
             attempt=self.path,
@@ -100,78 +105,83 @@ class EventFile:
             key = next((guess for guess in guesses if self.home in naming.homes(guess)), key)
         return Declared(key, key)
 
+    @cached_property
+    def splits(self) -> set[str | None]:
+        """The splits of its keys. Unless the layout mixes them, its name or its head tells."""
+        if self.home is None:
+            return {self.directory or None}
+        if self.home.layout == "key" and "/" not in self.directory:
+            return {None} if self.directory else set()
+        if self.is_unread and self.home.layout != "run":
+            first = _first_declared(self.store.read(self.path, 0, _HEAD))
+            if first is not None:
+                return {first.split}
+        return {key.split for key, _ in self.labels}
+
     def preload(self) -> None:
         """Prepare for a caller who will ask for every key, so that one pass serves them all."""
-        if self._contents is None:
-            self._scan(lambda label: self.size < _SMALL_FILE)
-
-    def load(self) -> None:
-        """Hold every point, however large the file is, until `unload`."""
-        if self._contents is None or len(self._points) < len(self._contents.labels):
-            self._scan(lambda label: True)
-
-    def unload(self) -> None:
-        """Free the points that are held. They are read again if they are asked for."""
-        self._points.clear()
+        self.read(lambda label: self._is_small)
 
     def read_unless_reduced(self, key: Key) -> None:
-        """Make the first pass as `points` would, but hold no contributions of a reduced key."""
-        if self._contents is not None:
-            return
-        contents, tags = Contents(self.store, self.path), _possible_tags(key)
+        """Make the first pass as `points` would, but keep no contributions of a reduced key.
+
+        A live cache keeps them too, or each new one would cost a pass over all of them.
+        """
+        definitions, is_wanted = self.contents_so_far.definitions, self._wanted_for(key)
 
         def keep(label: Label) -> bool:
-            definition = contents.definitions.get(key.name)
-            is_wanted = self.size < _SMALL_FILE or label[0] in tags
-            return is_wanted and not (definition and definition.reduce)
+            is_reduced = key.name in definitions and definitions[key.name].reduce
+            return is_wanted(label) and (self.cache.is_live or not is_reduced)
 
-        self._scan(keep, contents)
-
-    def blocks(self, key: Key, kind: Kind) -> Iterator[Points]:
-        """A key's points, read afresh one block at a time."""
-        label = self.labels[key, kind]
-        for found in Contents(self.store, self.path).scan(self.size, label.__eq__):
-            yield from found.values()
+        self.read(keep)
 
     def points(self, key: Key, kind: Kind) -> Points | None:
-        if self._contents is None:
-            tags = _possible_tags(key)
-            self._scan(lambda label: self.size < _SMALL_FILE or label[0] in tags)
-        if (label := self.labels.get((key, kind))) is None:
-            return None
-        if label not in self._points:
-            # A caller who keeps coming back is walking the keys: fetch more of them each time.
-            missing = (other for other in self.contents.labels if other not in self._points)
-            ahead = None if self.size < _SMALL_FILE else _MORE_KEYS_EACH_PASS**self._passes - 1
-            self._scan({label, *islice(missing, ahead)}.__contains__)
-            self._passes += 1
-        if len(self.contents.labels) == 1:  # reading it again costs no more than this call did
-            return self._points.pop(label, None)
-        return self._points.get(label)
+        self.read(self._wanted_for(key))
+        label = self.labels.get((key, kind))
+        return label and self.points_of(label)
+
+    def blocks(self, key: Key, kind: Kind) -> Iterator[Points]:
+        """A key's points, one block at a time. Unless the cache is live, they are read afresh."""
+        if self.cache.is_live:
+            points = self.points(key, kind) or Points.blank()
+            for start in range(0, points.size, _BLOCK_POINTS):
+                yield points.take(slice(start, start + _BLOCK_POINTS))
+        else:
+            for found in self.parser().scan(self.size, self.labels[key, kind].__eq__):
+                yield from found.values()
+
+    def stream(self, keep: Keep) -> Iterator[dict[Label, Points]]:
+        for block in super().stream(keep):
+            for outdated in ("labels", "account"):  # cached properties
+                vars(self).pop(outdated, None)
+            yield block
 
     def value_at(self, offset: int, tag: str) -> Message:
         event = Event.FromString(read_record(partial(self.store.read, self.path), offset))
         return next(value for value in events.values_of(event) if value.tag == tag)
 
-    def damage_reports(self) -> list[str]:
-        damage, where = self.contents.damage, self.store.describe(self.path)
-        if self.size and self.contents.opened is None:
+    @property
+    def damage(self) -> list[Damage]:
+        contents, where = self.contents, self.where
+        if self.size and contents.opened is None:
             start = self.store.read(self.path, 0, min(self.size, 64))
             if b"git-lfs" in start:
-                return [f"{where} is a Git LFS pointer, not an event file: run `git lfs pull`"]
-            if damage or int.from_bytes(start[:8], "little") > MAX_RECORD_SIZE:
-                return [f"{where} is not an event file: no record in it is intact"]
-        return [f"{where} is damaged at offset {at}: {damage[at]}" for at in sorted(damage)]
+                return [
+                    Damage(where, "is a Git LFS pointer, not an event file: run `git lfs pull`")
+                ]
+            if contents.damage or int.from_bytes(start[:8], "little") > MAX_RECORD_SIZE:
+                return [Damage(where, "is not an event file: no record in it is intact")]
+        return [Damage(where, reason, at) for at, reason in sorted(contents.damage.items())]
 
-    def _scan(self, keep: Keep, contents: Contents | None = None) -> None:
-        contents, parts = contents or Contents(self.store, self.path), defaultdict(list)
-        for found in contents.scan(self.size, keep):
-            for label, points in found.items():
-                parts[label].append(points)
-        while parts:
-            label, pieces = parts.popitem()
-            self._points[label] = Points.joined(pieces)
-        self._contents = contents
+    @property
+    def _is_small(self) -> bool:
+        """A live cache goes by its spare room instead, since it holds a whole sweep."""
+        return self.size < _SMALL_FILE and not self.cache.is_live
+
+    def _wanted_for(self, key: Key) -> Keep:
+        """The labels to keep for a key, before the file has said under which tag it lies."""
+        tags = key.name, naming.place(key, "run")[1]
+        return lambda label: self._is_small or label[0] in tags
 
 
 def are_large(files: Sequence[EventFile]) -> bool:
@@ -179,5 +189,14 @@ def are_large(files: Sequence[EventFile]) -> bool:
     return sum(file.size for file in files) > 8 * _SMALL_FILE
 
 
-def _possible_tags(key: Key) -> tuple[str, str]:
-    return key.name, naming.place(key, "run")[1]
+def _first_declared(head: bytes) -> Key | None:
+    """The first key that a file's head declares. This is asked of every file, so it is no pass."""
+    offset = 0
+    with contextlib.suppress(OSError, DecodeError):  # the head has ended, or is damaged
+        while True:
+            payload = read_record(lambda start, stop: head[start:stop], offset)
+            note = Event.FromString(payload).note
+            if note.HasField("declaration"):
+                return events.key_of(note.declaration)
+            offset += len(payload) + OVERHEAD
+    return None

@@ -8,6 +8,7 @@ from itertools import accumulate
 from posixpath import basename, join
 
 from aiotb.format.points import Key
+from aiotb.reading.cache import Cache
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.metric_files.choosing import is_named_directly
 from aiotb.reading.series import source_name
@@ -66,13 +67,14 @@ def home_of(file: EventFile) -> Home:
     return file.home or Home.of("split" if file.directory else "run", file.directory)
 
 
-def event_files(store: Store, sizes: dict[str, int]) -> list[EventFile]:
+def event_files(store: Store, sizes: dict[str, int], cache: Cache | None = None) -> list[EventFile]:
     """A store that is one file is an event file, unless its name says that it is text."""
+    cache = cache or Cache()
     if "" in sizes:
         is_text = store.location.endswith(".log") or is_named_directly(store)
-        return [] if is_text else [EventFile(store, "", sizes[""])]
+        return [] if is_text else [EventFile(store, "", sizes[""], cache)]
     return [
-        EventFile(store, path, size)
+        EventFile(store, path, size, cache)
         for path, size in sizes.items()
         if "tfevents" in basename(path) and not _is_left_by_a_tool(path, sizes)
     ]

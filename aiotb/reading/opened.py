@@ -8,7 +8,7 @@ import copy
 import difflib
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -25,13 +25,15 @@ from aiotb.format.points import Array, Definition, Key, Kind
 from aiotb.format.schema import Message
 from aiotb.messages import warn
 from aiotb.pickles import public
-from aiotb.reading import stored
+from aiotb.reading.cache import Cache
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.finding import Place, find_runs
 from aiotb.reading.listing import Listing, event_files, matches, root_of, several_runs
 from aiotb.reading.metric_files.metric_file import metric_file_of
 from aiotb.reading.reducing import reduced_series
 from aiotb.reading.series import Series, along
+from aiotb.reading.source import Damage, Source
+from aiotb.reading.stored import Stored, load
 from aiotb.reading.text_logs import TextLogs, spelled
 from aiotb.storage import Location, StorageOptions, Store, is_upath, store_at
 
@@ -44,6 +46,7 @@ _DECODERS: dict[Kind, Callable[[Message], Any]] = {
     "image": media.decode_images,
 }
 _MOST_REPORTS = 10  # for one file in one call
+_MOST_REMEMBERED = 4096  # answers of one run
 
 
 class RestartWarning(UserWarning):
@@ -90,23 +93,42 @@ def open_runs(
 
 
 class OpenRun:
-    """A run's event files, text logs and journals or, if it has no such logs, its metric file.
+    """A run's event files and journals, and the logs of other tools, which are its `sources`.
 
     Each call warns of the damage that it meets. If the run is `raw`, its series and records hold
     every stored point in file order: superseded ones too, with nothing reduced or merged.
     """
 
-    def __init__(self, store: Store, sizes: dict[str, int], raw: bool = False) -> None:
+    def __init__(
+        self, store: Store, sizes: dict[str, int], raw: bool = False, cache: Cache | None = None
+    ) -> None:
+        """Without a `cache`, the run has one of its own, which is freed along with it."""
         self.store, self.sizes, self.raw = store, sizes, raw
         self.path = store.location
         self.rank: int | None = None  # set in the views that `of_rank` makes
-        files = event_files(store, sizes)
+        files = event_files(store, sizes, cache)
         self.listing = Listing(_of_one_run(files, store))
-        others = sorted(sizes.keys() - {file.path for file in files})
-        self.text_logs = TextLogs(store, others, beside_events=bool(files))
-        has_journals = any(path.endswith(".journal") for path in others)
-        has_other_logs = files or has_journals or self.text_logs.has_epochs()
-        self.metric_file = None if has_other_logs else metric_file_of(store, sizes)
+        self.sources = _sources(store, sizes, files)
+        self._remembered: dict[Hashable, Any] = {}
+
+    def remembered(self, question: Hashable, work_out: Callable[[], T]) -> T:
+        """An answer that depends on the run's files alone, worked out once for each rank's view.
+
+        It is for small answers only, since the cache does not count them.
+        """
+        question = question, self.rank, self.raw
+        if question in self._remembered:
+            answer: T = self._remembered[question]
+            return answer
+        if len(self._remembered) >= _MOST_REMEMBERED:
+            self._remembered.clear()
+        self._remembered[question] = answer = work_out()
+        return answer
+
+    def release(self) -> None:
+        """Free the points of its event files. They are read again if they are asked for."""
+        for file in self.listing.files:
+            file.unload()
 
     def of_rank(self, rank: int | None) -> "OpenRun":
         """A view whose keys, series and records are one rank's or, for None, those of all ranks."""
@@ -143,8 +165,9 @@ class OpenRun:
     @property
     def hparams(self) -> dict[str, Any]:
         """The latest attempt's hparams, or an empty dict."""
-        if self.metric_file:
-            return self.metric_file.hparams
+        for source in self.sources:
+            if source.hparams:
+                return source.hparams
         files = list(filter(_may_hold_hparams, self.listing.files))
         report_damage(files)
         for file in reversed(files):
@@ -205,9 +228,16 @@ class OpenRun:
         return {name: found for file in files for name, found in file.contents.definitions.items()}
 
     @property
+    def damage(self) -> list[Damage]:
+        """Each place that cannot be read. This reads all of the run's files."""
+        for source in self.sources:
+            source.keys()
+        return [each for log in (*self.listing.files, *self.sources) for each in log.damage]
+
+    @property
     def superseded(self) -> int:
         """How many stored scalars restarts have set aside, in the whole run."""
-        loaded = (stored.load(key, "scalar", self.listing.candidates) for key in self.keys())
+        loaded = (self.of_rank(None).stored(key, "scalar") for key in self.keys())
         return sum(found.surviving().superseded for found in loaded if found.key == found.source)
 
     def keys(self, kind: Kind = "scalar", patterns: Sequence[str] | None = None) -> list[Key]:
@@ -226,11 +256,9 @@ class OpenRun:
         """The keys of these event files, and those that are in no event file."""
         files = [file for file in files if self.rank is None or file.rank == self.rank]
         keys = {key for file in files for key, held in file.labels if held == kind}
-        in_text = self.text_logs.keys() if kind == "scalar" else []
-        if in_text:  # a key that is logged both ways is listed once, as its events spell it
-            keys |= set(in_text) - set(map(spelled, keys))
-        if kind == "scalar" and self.metric_file:
-            keys.update(self.metric_file.keys())
+        in_sources = {key for each in self.sources if kind == "scalar" for key in each.keys()}
+        if in_sources:  # a key that is logged both ways is listed once, as its events spell it
+            keys |= in_sources - set(map(spelled, keys))
         return sorted(keys, key=lambda key: (key.name, key.split or ""))
 
     def scalars(self, name: str, split: str | None = None, *, x: str | None = None) -> Series:
@@ -259,17 +287,21 @@ class OpenRun:
         return [Record(step, at, decode(value)) for step, at, value in found.values(raw=self.raw)]
 
     def series_in_text(self, key: Key, *, raw: bool) -> Series | None:
-        """A curve that no event file holds, from a metric file or from Burn's logs."""
-        series = self.metric_file.series(key, self.rank, raw=raw) if self.metric_file else None
-        return self.text_logs.series(key, self.rank, raw=raw) if series is None else series
+        """A curve that no event file holds, from the first source that has it."""
+        found = (source.series(key, self.rank, raw=raw) for source in self.sources)
+        return next((series for series in found if series is not None), None)
 
-    def find(self, key: Key, kind: Kind) -> stored.Stored | None:
+    def stored(self, key: Key, kind: Kind) -> Stored:
+        """All that the key's own files hold of it, superseded or not. It gives no warning."""
+        return load(key, kind, lambda key: _of_rank(self.listing.candidates(key), self.rank))
+
+    def find(self, key: Key, kind: Kind) -> Stored | None:
         """The key's surviving points or, if the run is raw, all. None if it was never logged."""
         rank = self.rank
-        found = stored.load(key, kind, lambda key: _of_rank(self.listing.candidates(key), rank))
+        found = self.stored(key, kind)
         if not found.parts and not _any_holds(found.files, key, kind):
             # A renamed file no longer says what it holds, so the whole run is the last resort.
-            found = stored.load(key, kind, lambda _: _of_rank(self.listing.files, rank))
+            found = load(key, kind, lambda _: _of_rank(self.listing.files, rank))
         report_damage(found.files)
         if rank is not None:
             found = found._replace(parts=[part for part in found.parts if part.file.rank == rank])
@@ -336,6 +368,16 @@ class OpenRun:
         return KeyError(f"{message}; keys() lists the {len(keys)} that it has")
 
 
+def _sources(store: Store, sizes: dict[str, int], files: list[EventFile]) -> list[Source]:
+    """Text logs may lie beside event files. A metric file counts only if there is no other log."""
+    others = sorted(sizes.keys() - {file.path for file in files})
+    text_logs = TextLogs(store, others, beside_events=bool(files))
+    has_journals = any(path.endswith(".journal") for path in others)
+    has_other_logs = files or has_journals or text_logs.has_epochs()
+    metric_file = None if has_other_logs else metric_file_of(store, sizes)
+    return [text_logs] if metric_file is None else [metric_file, text_logs]
+
+
 def _may_hold_hparams(file: EventFile) -> bool:
     """A logger keeps the run's hparams in rank 0's file at the top. Others keep theirs anywhere."""
     if file.home is None:
@@ -374,7 +416,7 @@ def _of_rank(files: Sequence[EventFile], rank: int | None) -> Sequence[EventFile
 
 def report_damage(files: Iterable[EventFile]) -> None:
     for file in files:
-        reports = file.damage_reports()
+        reports = [str(each) for each in file.damage]
         if len(reports) > _MOST_REPORTS:
             del reports[_MOST_REPORTS:]
             reports[-1] += ", and in more places that `aiotb check` lists"

@@ -14,6 +14,7 @@ from aiotb.format import lines
 from aiotb.format.points import NO_EPOCH, Key
 from aiotb.messages import warn
 from aiotb.reading.series import Series, by_step
+from aiotb.reading.source import Source
 from aiotb.storage import naming
 from aiotb.storage.store import Store
 
@@ -31,7 +32,7 @@ class TextLog(NamedTuple):
     key: Key
 
 
-class TextLogs:
+class TextLogs(Source):
     def __init__(self, store: Store, paths: Iterable[str], beside_events: bool = False) -> None:
         self._store, self._beside_events = store, beside_events
         self.files = sorted(filter(None, (_described(store, path) for path in paths)))

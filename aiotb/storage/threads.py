@@ -1,12 +1,22 @@
-"""The threads that writing depends on."""
+"""The threads that writing depends on, and those that overlap the waits for slow storage."""
 
 import selectors
 import sys
 import threading
-from collections.abc import Callable
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # For their event loops. Unlike epoll, poll keeps no state in the kernel for a fork to disturb.
 OwnSelector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+
+_MOST_AT_ONCE = 48
+_WAITS_IN_A_ROW = 3  # a busy machine can hold up any one call
 
 
 class OwnThread(threading.Thread):
@@ -40,3 +50,36 @@ class OwnThread(threading.Thread):
 
 def on_own_thread() -> bool:
     return isinstance(threading.current_thread(), OwnThread)
+
+
+def overlapped(call: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """As `map`, but once the calls are seen to wait more than they work, many are made at once.
+
+    On NFS or Lustre each call costs milliseconds. On a local disk, threads would only be slower.
+    """
+    left, waits = iter(items), 0
+    for item in left:
+        began, worked = time.perf_counter(), time.thread_time()
+        result = call(item)
+        has_waited = time.perf_counter() - began > 3 * (time.thread_time() - worked) + 1e-4
+        waits = waits + 1 if has_waited else 0
+        yield result
+        if waits == _WAITS_IN_A_ROW and not on_own_thread():  # a writer may be running at exit
+            yield from _side_by_side(call, left)
+
+
+def _side_by_side(call: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
+    begun: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(_MOST_AT_ONCE, "aiotb-reading")
+    try:
+        for item in items:
+            try:
+                begun.append(pool.submit(call, item))
+            except RuntimeError:  # no thread can be started, as at exit
+                yield from (begun.popleft().result() for _ in range(len(begun)))
+                yield call(item)
+            if len(begun) > 2 * _MOST_AT_ONCE:
+                yield begun.popleft().result()
+        yield from (each.result() for each in begun)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -198,7 +198,7 @@ def test_a_damaged_or_vanishing_run_leaves_the_others_showing():
 
 
 def test_large_files_are_read_ahead_once_and_reduced_from_the_cache(reads, monkeypatch):
-    monkeypatch.setattr("aiotb.board.files._WORTH_A_THREAD", 0)
+    monkeypatch.setattr("aiotb.board.sweep._WORTH_A_THREAD", 0)
     monkeypatch.setattr("aiotb.reading.event_file._SMALL_FILE", 0)
     for run in "ab":
         with aiotb.SyncLogger(f"runs/{run}", layout="split") as logger:

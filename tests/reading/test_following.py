@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tensorboard.compat.proto.event_pb2 import Event
 
 import aiotb
-from aiotb.reading.updates import Poller
+from aiotb.reading.following import Poller
 from aiotb.storage import store_at
 from aiotb.storage.local import LocalStore
 from tests.support import foreign
@@ -232,27 +232,25 @@ def polled(poller):
 
 
 @pytest.mark.parametrize("layout", ["key", "run"])
-def test_a_resumed_runs_points_are_not_held_and_a_rewind_still_brings_them_back(tmp_path, layout):
+def test_points_are_not_held_until_a_restart_and_a_rewind_still_brings_them_back(tmp_path, layout):
     size, poller = 20_000, Poller(store_at(tmp_path))
     with aiotb.SyncLogger(tmp_path, layout=layout) as logger:
         log(logger, "loss", line(0, 6))
         position = logger.checkpoint()
-    assert [points(each) for each in polled(poller)] == [line(0, 6)]
-    with aiotb.SyncLogger(tmp_path, layout=layout) as logger:
-        logger.scalar("loss", 9, 3)
-        logger.flush()
-        assert [(each.restart, points(each)) for each in polled(poller)] == [(3, [(3, 9)])]
+        assert [points(each) for each in polled(poller)] == [line(0, 6)]
         tracemalloc.start()
         try:
-            for first in range(4, 10 * size, size):
+            for first in range(6, 10 * size, size):
                 logger.series("loss", np.zeros(size), np.arange(first, first + size))
                 logger.flush()
                 assert sum(map(len, polled(poller))) == size
             snapshot = tracemalloc.take_snapshot()
         finally:
             tracemalloc.stop()
-    readers = [tracemalloc.Filter(True, files) for files in ("*/aiotb/history/*", "*/points.py")]
+    readers = [tracemalloc.Filter(True, files) for files in ("*/aiotb/reading/*", "*/points.py")]
     assert sum(trace.size for trace in snapshot.filter_traces(readers).traces) < 8 * size
+    attempt(tmp_path, [(3, 9)], layout=layout)
+    assert [(each.restart, points(each)) for each in polled(poller)] == [(3, [(3, 9)])]
     aiotb.SyncLogger(tmp_path, layout=layout, rewind_to=position).close()
     assert [(each.restart, points(each)) for each in polled(poller)] == [(3, line(3, 6))]
 

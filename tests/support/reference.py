@@ -38,7 +38,7 @@ TOPICS = {
     "types": ("Types and errors", "settings pipeline format errors"),
     "run": ("One run", "reading format.media.histograms"),
     "runs": ("Many runs", "queries rewriting"),
-    "live": ("Attempts and live runs", "attempts reading.following reading.updates"),
+    "live": ("Attempts and live runs", "attempts reading.following"),
     "summary-writer": ("SummaryWriter", "integrations.summary_writer integrations.patching"),
     "tensorboardx": ("The stand-in for tensorboardX", "integrations.tensorboardx"),
     "wandb": ("The stand-in for wandb", "integrations.wandb"),

@@ -17,6 +17,7 @@ from aiotb.reading.metric_files import choosing, hparams
 from aiotb.reading.metric_files.measurements import Measurement, measurements, not_a_number
 from aiotb.reading.metric_files.text import Fault
 from aiotb.reading.series import Series
+from aiotb.reading.source import Damage, Source
 from aiotb.storage.store import Store
 
 _HEAD = 1 << 16  # bytes, in which a header and a first row are sought
@@ -36,13 +37,13 @@ def metric_file_of(store: Store, sizes: dict[str, int]) -> "MetricFile | None":
     return None
 
 
-class MetricFile:
+class MetricFile(Source):
     """The file is read whole when it is first needed. Its points have steps, but no ranks."""
 
     def __init__(self, store: Store, path: str) -> None:
         self.store, self.path = store, path
         self._where = store.describe(path)
-        self.reports: list[str] = []
+        self._damage: list[Damage] = []
 
     def why_unfit(self) -> str | None:
         """Why the file is no table of metrics, going by its start. None if it may be one."""
@@ -52,8 +53,8 @@ class MetricFile:
         if not isinstance(first, Fault) or any(isinstance(each, Measurement) for each in found):
             return None
         if len(data) == _HEAD and data.lstrip()[:1] in b"{[":  # our own cut may have broken it
-            return None if self._points else next(iter(self.reports), None)
-        return self._report(first)
+            return None if self._points else next(map(str, self._damage), None)
+        return str(self._report(first))
 
     def keys(self) -> list[Key]:
         self._tell_of_faults()
@@ -71,11 +72,15 @@ class MetricFile:
         points = self._points[key if key in alike else alike[0]]
         return _series(key, points if raw else points[points["steps"].argsort(kind="stable")])
 
-    def finished_curves(self) -> list[Series]:
+    def finished_curves(self) -> dict[str, list[Series]]:
         """Every curve in file order, without a last line that is still being written."""
         data = self.store.read(self.path)
         points = self._parsed(data[: data.rfind(b"\n") + 1])
-        return [_series(key, each) for key, each in points.items()]
+        return {self.path: [_series(key, each) for key, each in points.items()]}
+
+    @property
+    def damage(self) -> list[Damage]:
+        return self._damage
 
     @cached_property
     def hparams(self) -> dict[str, Any]:
@@ -86,7 +91,7 @@ class MetricFile:
         return self._parsed(self.store.read(self.path))
 
     def _parsed(self, data: bytes) -> dict[Key, Array]:
-        """The points of each key. What is wrong with the file goes into `reports`."""
+        """The points of each key. What is wrong with the file goes into `damage`."""
         points = defaultdict(list)
         faults = []
         first_text: dict[str, int] = {}  # for each field, the first line where it is no number
@@ -108,20 +113,20 @@ class MetricFile:
         for name in first_text.keys() & {name for name, _ in points}:
             remarks[not_a_number(name)] = first_text[name]
         faults += [Fault(line, remark) for remark, line in remarks.items()]
-        self.reports = [self._report(fault) for fault in sorted(faults)]
+        self._damage = [self._report(fault) for fault in sorted(faults)]
         return {Key(*key): np.array(listed, _POINT) for key, listed in points.items()}
 
     def _tell_of_faults(self) -> None:
-        if not self._points and self.reports:
-            raise ValueError(self.reports[0])
-        for report in self.reports[:_MOST_REPORTS]:
-            warn(report, DamageWarning)
-        if len(self.reports) > _MOST_REPORTS:
-            more = len(self.reports) - _MOST_REPORTS
+        if not self._points and self._damage:
+            raise ValueError(str(self._damage[0]))
+        for report in self._damage[:_MOST_REPORTS]:
+            warn(str(report), DamageWarning)
+        if len(self._damage) > _MOST_REPORTS:
+            more = len(self._damage) - _MOST_REPORTS
             warn(f"{self._where} has {more:,} more faults", DamageWarning)
 
-    def _report(self, fault: Fault) -> str:
-        return f"{self._where}, line {fault.line}: {fault.reason:.400}"
+    def _report(self, fault: Fault) -> Damage:
+        return Damage(self._where, fault.reason[:400], line=fault.line)
 
     def _measurements(self, data: bytes) -> Iterator[Measurement | Fault]:
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="surrogateescape")

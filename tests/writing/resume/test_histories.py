@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import aiotb
-from aiotb.reading.updates import Poller
+from aiotb.reading.following import Poller
 from aiotb.storage import store_at
 from aiotb.writing import directories
 from tests.support.buckets import Bucket
