@@ -7,14 +7,19 @@ its own, and it leaves all that may be slow, such as a driver or git, to two oth
 It holds the link and not the session, so a logger that the program drops is still collected.
 """
 
+import re
+import subprocess
+import sys
 from collections.abc import Callable
 from functools import partial
 from time import monotonic, time
+from typing import Any
 
 from aiotb.format import events
+from aiotb.format.escapes import encodable
+from aiotb.format.secrets import masked
 from aiotb.messages import log
 from aiotb.pipeline.caller.packing import Packer, instruction
-from aiotb.pipeline.monitor import origin
 from aiotb.pipeline.monitor.loops import LoopProbe
 from aiotb.pipeline.monitor.sampler import Sampler
 from aiotb.pipeline.monitor.stalls import Stalls
@@ -28,6 +33,7 @@ from aiotb.storage.threads import OwnThread
 _LOOKS_IN_A_PERIOD = 4  # so a block or a silence is noticed at most a quarter late
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.001, 1.0  # seconds
 _LONGEST_GOODBYE = 2.0  # seconds that closing waits for the last sample and for git
+_GIT_TIMEOUT = 30  # seconds
 
 
 class Watcher:
@@ -68,9 +74,9 @@ class Watcher:
 
     def _note_origin(self) -> None:
         """git may take seconds, so the command is noted first, alone."""
-        fields = {"command": origin.command()}
+        fields = {"command": [encodable(argument) for argument in masked(sys.orig_argv)]}
         self._put_origin(fields)
-        self._put_origin(fields | origin.git_state())
+        self._put_origin(fields | _git_state())
 
     def _put_origin(self, fields: dict[str, list[str]]) -> None:
         note = JournalNote("origin", events.note(time(), origin=fields))
@@ -124,3 +130,19 @@ class Watcher:
                 self._has_complained = True
                 location = self._link.setup.store.location
                 log.warning("The monitor of %s has met an error", location, exc_info=True)
+
+
+def _git_state() -> dict[str, Any]:
+    """The fields `commit` and `clean`; none if the working directory is in no git repository."""
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_TIMEOUT
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return {}
+    commit = re.search(rb"^# branch\.oid ([0-9a-f]+)$", done.stdout, re.MULTILINE)
+    if commit is None:
+        return {}
+    is_clean = all(line.startswith(b"#") for line in done.stdout.splitlines())
+    return {"commit": commit[1].decode(), "clean": is_clean}
