@@ -12,6 +12,7 @@ from aiotb.cli.compare import compare
 from aiotb.cli.export import export
 from aiotb.cli.ingest import ingest
 from aiotb.cli.label import label
+from aiotb.cli.logs import logs
 from aiotb.cli.plot import plot
 from aiotb.cli.rewrite import rewrite
 from aiotb.cli.run import RUN_SETTINGS, run
@@ -31,7 +32,7 @@ _app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (show, compare, board, watch, plot, export, check, label, rewrite, ingest):
+for _command in (show, logs, compare, board, watch, plot, export, check, label, rewrite, ingest):
     _app.command()(_command)
 _app.command(context_settings=RUN_SETTINGS)(run)
 

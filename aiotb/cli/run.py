@@ -34,6 +34,12 @@ def run(
     wandb: Annotated[
         bool, typer.Option("--wandb", help="Make `import wandb` give aiotb's local stand-in.")
     ] = False,
+    monitor: Annotated[
+        bool,
+        typer.Option(
+            "--monitor", help="Also record CPU, memory, GPUs, stalls and what is printed."
+        ),
+    ] = False,
 ) -> int:
     """Run an unedited program with aiotb in the place of its SummaryWriter."""
     if module:
@@ -42,7 +48,8 @@ def run(
         command = [sys.executable, *program]
     else:
         command = program
-    patch = hooks.variables(["wandb"] if wandb else [], os.getenv("PYTHONPATH"))
+    options = [name for name, is_on in (("wandb", wandb), ("monitor", monitor)) if is_on]
+    patch = hooks.variables(options, os.getenv("PYTHONPATH"))
     try:
         return _become(command, os.environ | patch)
     except OSError as error:

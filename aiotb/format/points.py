@@ -19,7 +19,9 @@ Reduction: TypeAlias = Literal["mean", "min", "max", "sum", "count", "std"]
 LOWEST_STEP, HIGHEST_STEP = -(2**63), 2**63 - 1
 NO_EPOCH = -1
 
-_MONITORED = re.compile(r"system/(cpu_percent|rss_bytes|loop_lag|stalls|gpu\d+/\w+)")
+_MONITORED = re.compile(
+    r"system/(cpu_percent|(rss|cgroup|cgroup_limit)_bytes|loop_lag|stalls|(rank\d+/)?gpu\d+/\w+)"
+)
 
 # One accepted point. A call packs it, and the writer views a batch of them as an array.
 SLOT = np.dtype(

@@ -66,6 +66,10 @@ _SETTING = (
     r"""(?=(?P<value>\\".{0,4096}?\\"|"(?:[^"\\\n]|\\.){0,4096}"|'(?:[^'\\\n]|\\.){0,4096}'"""
     r"""|(?:(?:basic|bearer|token) )?[^\s&,;"'(){}\[\]]{1,1024}+(?![(\[])))"""
 )
+# Whatever those match holds one of these. Most texts do not, and are spared the slow patterns.
+_MAY_HOLD_A_SECRET = (
+    r"://|key|token|pass|pwd|secret|credential|auth|cookie|sig|wandb|hook|bearer|eyj|\b[\w-]{20}"
+)
 
 _known: deque[str] = deque(maxlen=100)  # the secrets that this process is known to hold
 
@@ -126,7 +130,7 @@ def _is_secret(name: str, text: str) -> bool:
         return not re.fullmatch(_PLACEHOLDER, text)
     if not _ends_in(name, _MAYBE_SECRET) or _ends_in(name, _NO_SECRET):
         return False
-    if re.search(r"(?i)(?:^|^-+|[/.])token$", name):  # alone, it is what one logs in with
+    if re.search(r"(?i)(?:^|[/.])-*token$", name):  # alone, it is what one logs in with
         return not re.fullmatch(f"{_PLACEHOLDER}|{_SPECIAL_TOKEN}", text)
     return bool(re.match(_UNLIKE_A_WORD if _ends_in(name, "token$") else _RANDOM_LOOKING, text))
 
@@ -145,6 +149,8 @@ def _masked_within(text: str) -> str:
     _remember_the_environment()
     for secret in tuple(_known):
         text = text.replace(secret, MASK)
+    if not re.search(_MAY_HOLD_A_SECRET, text.lower()):
+        return text
     for form in _FORMS:
         text = re.sub(form, rf"\1{MASK}", text)
     pieces, done = [], 0

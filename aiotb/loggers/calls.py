@@ -16,6 +16,7 @@ from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.timers import Timer, new_timer
 from aiotb.pipeline.caller.waiting import Operation
 from aiotb.pipeline.launch import open_session
+from aiotb.pipeline.monitor import start_monitor
 from aiotb.pipeline.shared.batch import Entry
 from aiotb.pipeline.shared.link import Stats
 from aiotb.settings.monitor import Monitor, monitor_from
@@ -83,20 +84,11 @@ class Calls(MediaCalls[Done], Generic[Done, Noted]):
         )
         store = store_at(path, storage_options)
         self._session = self._open_session(store, options.ranked(rank, world_size, rank_zero_only))
-        self._opened(self._start_monitor(settings) if settings else None)
+        self._opened(start_monitor(self._session, settings))
 
     @abstractmethod
     def _opened(self, watch_running_loop: Callable[[], None] | None) -> None:
         """Finish construction. With a monitor, the argument shows it the caller's event loop."""
-
-    def _start_monitor(self, settings: Monitor) -> Callable[[], None] | None:
-        from aiotb.pipeline.monitor.watcher import Watcher
-
-        if self._session.options.silent:
-            return None
-        watcher = Watcher(settings, self._session.writer.link, self._session.packer)
-        watcher.start()
-        return watcher.watch_running_loop
 
     @abstractmethod
     def _perform(self, operation: Operation[None]) -> Done: ...

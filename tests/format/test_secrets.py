@@ -125,6 +125,7 @@ def test_secrets_within_a_text(text, kept):
     ("command", "kept"),
     [
         ("--hf-token abc --lr 0.1", "--hf-token *** --lr 0.1"),
+        ("train.py --token abc", "train.py --token ***"),
         ("--password=a,b wandb.api_key=abc", "--password=*** wandb.api_key=***"),
         ("--db postgres://me:abc@db/runs", "--db postgres://***@db/runs"),
         ("https://x/y?a=1&token=abc&b=2", "https://x/y?a=1&token=***&b=2"),

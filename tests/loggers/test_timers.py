@@ -38,6 +38,7 @@ def test_a_step_gets_the_mean_unless_defined_otherwise(tmp_path, monkeypatch, tr
     assert curve(tmp_path, "time/io/read", "train") == [(7, 4)]
     assert logger.stats() == aiotb.Stats(accepted=4, written=4)
     spans = [(each["dur"], each["args"]) for each in trace(tmp_path) if each["name"] == "step"]
+    spans.sort(key=lambda span: span[0])
     assert spans == [(seconds * 10**6, {"step": 7, "split": "train"}) for seconds in (1, 3)]
 
 
@@ -121,3 +122,26 @@ def test_a_timer_that_never_ran_defines_nothing(tmp_path):
         logger.timer("step", 0)
         logger.scalar("loss", 1, 0)
     assert aiotb.read(tmp_path).definitions == {}
+
+
+def test_the_spans_of_a_thread_nest_though_two_clocks_measure_them(tmp_path, monkeypatch, trace):
+    with aiotb.SyncLogger(tmp_path) as logger:
+        for name, start, end in [
+            ("inner", 10, 11),
+            ("outer", 10.001, 12),
+            ("next", 11.999, 13),
+            ("astride", 12.5, 14),
+        ]:
+            monkeypatch.setattr(timers, "perf_counter", iter([start, end]).__next__)
+            monkeypatch.setattr(timers, "time", lambda end=end: end)
+            with logger.timer(name, 0):
+                pass
+    spans = [each for each in trace(tmp_path) if each["ph"] == "X"]
+    assert [
+        (e["name"], e["tid"] - spans[0]["tid"], e["ts"] / 1e6, e["dur"] / 1e6) for e in spans
+    ] == [
+        ("outer", 0, 10, 2),
+        ("inner", 0, 10, 1),
+        ("next", 0, 12, 1),
+        ("astride", 1, 12.5, 1.5),
+    ]

@@ -64,6 +64,8 @@ def install(more_options: Collection[str] = ()) -> None:
         _add_finder(_WandbFinder())
         if not os.getenv("WANDB_API_KEY"):  # without one, some trainers skip wandb or stop
             os.environ["WANDB_API_KEY"] = _MADE_UP_KEY
+    if "monitor" in chosen:
+        os.environ["AIOTB_RUN_MONITOR"] = "with the console"  # the spaces are for accelerate too
     if _RAY_JOBS in sys.modules:
         _reach_rays_workers(sys.modules[_RAY_JOBS])
 

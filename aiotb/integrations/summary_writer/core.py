@@ -21,8 +21,10 @@ from aiotb.pickles import restore
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Wait, block
 from aiotb.pipeline.launch import open_session
+from aiotb.pipeline.monitor import start_monitor
 from aiotb.pipeline.shared.batch import Entry
 from aiotb.settings import configs, inputs
+from aiotb.settings.monitor import monitor_from
 from aiotb.settings.options import DEFAULT_INTERVAL, OnError, Options
 from aiotb.storage import StorageOptions, store_at
 
@@ -117,6 +119,7 @@ class WriterCore(StandIn):
         )
         self._session = open_session(store, options)
         block(self._session.open_or_raise())
+        start_monitor(self._session, monitor_from(False))  # only `aiotb run --monitor` gives it one
         self._make_file_writer()
         self._announce(None)
 

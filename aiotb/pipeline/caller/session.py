@@ -15,7 +15,7 @@ A session may outlive its writer. A forked or unpickled copy gets a new writer, 
 import os
 import struct
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from time import time
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +48,8 @@ class Session:
         self.keys = (VerbatimKeys if setup.options.verbatim else Keys)(setup.options, setup.keys)
         self.packer = Packer(self.keys, setup.options.defer_tensors)
         self.make_thread = make_thread
+        self.on_reuse: Callable[[Session], object] | None = None
+        """Is called when a closed `SummaryWriter` is used again, to give it a new monitor."""
         self._scalar_ids = self.keys.scalar_ids
         self._epochs = dict(setup.epochs)
         self.writer = WriterHandle(setup, make_thread)
@@ -268,6 +270,8 @@ class Session:
         self.writer = successor = writer.successors[0]
         if writer.state.closed_implicitly:  # `__del__` may have had its one run
             weakref.finalize(self, successor.begin_close, implicitly=True).atexit = False
+        elif self.on_reuse and setup.keeps_journal and len(writer.successors) == 1:
+            self.on_reuse(self)
         self._watch_sigterm(required=False)
         return successor
 

@@ -19,6 +19,8 @@ class LoopProbe:
         self.thread = threading.get_ident()
         self.ping_due: float | None = None
         """When the ping that is still unanswered should have run."""
+        self.last_lag = 0.0
+        """That of the latest ping that was answered."""
         self._loop, self._root_task = loop, root_task
         self._call_soon: Callable[..., object] = (
             loop.run_sync_soon if root_task else loop.call_soon_threadsafe
@@ -50,7 +52,7 @@ class LoopProbe:
         blocks the monitor together with the loop.
         """
         if not self.is_running:
-            self.ping_due = None
+            self.last_lag, self.ping_due = self.blocked_for() or self.last_lag, None
         elif self.ping_due is None:
             self.ping_due = due = max(due, self._last_seen_running)
             try:
@@ -80,7 +82,8 @@ class LoopProbe:
         """This runs on the loop."""
         if due == self.ping_due:  # otherwise the loop stood still in between
             self._last_seen_running = now = monotonic()
-            self._answered[:] = [max([now - due, *self._answered])]
+            self.last_lag = now - due
+            self._answered[:] = [max([self.last_lag, *self._answered])]
             self.ping_due = None
 
 

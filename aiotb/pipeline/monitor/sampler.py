@@ -11,10 +11,12 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from time import monotonic
+from time import monotonic, thread_time
+
+import numpy as np
 
 from aiotb.format.media import text
-from aiotb.format.points import STALLS, Key, is_monitored
+from aiotb.format.points import SLOT, STALLS, Key, is_monitored
 from aiotb.pipeline.caller.packing import Packer
 from aiotb.pipeline.monitor.system import System
 from aiotb.pipeline.shared.batch import Entry
@@ -23,11 +25,13 @@ from aiotb.pipeline.shared.lockless import Alarm
 from aiotb.reading.contents import Contents
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.listing import Listing, event_files, root_of
+from aiotb.settings.ranks import Launch
 from aiotb.storage import Store
 
 # Whatever the monitor logs at a step, it logs one of these too.
 _KEYS = [Key(f"system/{name}") for name in ("rss_bytes", "loop_lag", "stalls")]
 _FIRST_WINDOW = 1 << 14  # bytes
+_REST_PER_WORK = 10  # adding up the pages of many large workers can take seconds
 
 
 class Sampler:
@@ -38,6 +42,21 @@ class Sampler:
         self._is_stopping = False
         self._step = self._own_points = 0
         self._counting = threading.Lock()  # held from putting an entry until it has been counted
+        self._last_step_taken: int | None = None
+        link.channel.onlooker = self._note_last_step
+
+    # On the writer's thread
+
+    def _note_last_step(self, slots: bytearray) -> None:
+        self._last_step_taken = self._last_step_in(slots)
+
+    def _last_step_in(self, slots: bytearray) -> int | None:
+        claims = self._link.setup.keys.claims
+        for slot in np.frombuffer(slots, SLOT)[::-1]:
+            claim = claims.get(int(slot["route"]))
+            if claim and claim.key.name and not is_monitored(claim.key):
+                return int(slot["step"])
+        return self._last_step_taken
 
     # On the watcher's thread
 
@@ -50,6 +69,10 @@ class Sampler:
         self._is_stopping = True
         self._alarm.ring()
 
+    def last_step(self) -> int | None:
+        """The step of the latest point that the program has logged."""
+        return self._last_step_in(self._link.channel.slots[:])
+
     def points_of_the_program(self) -> int:
         """How many points have been logged, other than by the monitor."""
         with self._counting:
@@ -58,8 +81,10 @@ class Sampler:
 
     # On the sampler's thread
 
-    def run(self, interval: float, safely: Callable[[Callable[[], None]], None]) -> None:
-        self._system = System()
+    def run(
+        self, interval: float, world: Launch, safely: Callable[[Callable[[], None]], None]
+    ) -> None:
+        self._system = System(world.rank, world.world_size)
         try:
             safely(self._count_on)
             sample_due = monotonic() + min(interval, 1)
@@ -67,8 +92,9 @@ class Sampler:
                 self._alarm.wait(max(0, min(sample_due - monotonic(), threading.TIMEOUT_MAX)))
                 safely(self._log_stalls)
                 if monotonic() >= sample_due:
-                    sample_due = monotonic() + interval
+                    began, worked = monotonic(), thread_time()
                     safely(self._sample)
+                    sample_due = began + max(interval, _REST_PER_WORK * (thread_time() - worked))
             safely(self._log_stalls)
             self._sample(force=True)
         finally:

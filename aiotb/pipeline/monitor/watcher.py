@@ -2,11 +2,12 @@
 
 C code that holds the interpreter blocks this thread together with the event loop, so the watcher
 learns of such a block only by being late itself. It must therefore never be late for a reason of
-its own, and it leaves all that may be slow, such as a driver or git, to two other threads.
+its own, and it leaves all that may be slow, such as a driver or git, to other threads.
 
 It holds the link and not the session, so a logger that the program drops is still collected.
 """
 
+import contextlib
 import re
 import subprocess
 import sys
@@ -20,14 +21,17 @@ from aiotb.format.escapes import encodable
 from aiotb.format.secrets import masked
 from aiotb.messages import log
 from aiotb.pipeline.caller.packing import Packer, instruction
+from aiotb.pipeline.monitor.console import Console
 from aiotb.pipeline.monitor.loops import LoopProbe
 from aiotb.pipeline.monitor.sampler import Sampler
-from aiotb.pipeline.monitor.stalls import Stalls
+from aiotb.pipeline.monitor.stalls import Blocks, Silences
 from aiotb.pipeline.shared.batch import JournalNote
 from aiotb.pipeline.shared.link import Link
 from aiotb.pipeline.shared.lockless import Alarm
 from aiotb.pipeline.shared.state import Phase
+from aiotb.settings import ranks
 from aiotb.settings.monitor import Monitor
+from aiotb.settings.options import Options
 from aiotb.storage.threads import OwnThread
 
 _LOOKS_IN_A_PERIOD = 4  # so a block or a silence is noticed at most a quarter late
@@ -39,23 +43,30 @@ _GIT_TIMEOUT = 30  # seconds
 class Watcher:
     def __init__(self, settings: Monitor, link: Link, packer: Packer) -> None:
         self._settings, self._link = settings, link
-        self._sampler = Sampler(link, packer, self._take_lag)
+        world = _world_of(link.setup.options)
+        self._sampler = sampler = Sampler(link, packer, self._take_lag)
+        self._blocks = Blocks(world.rank, sampler.last_step, sampler.tell)
+        self._silences = Silences(world.rank, sampler.last_step, sampler.tell)
+        self._console = Console(link.setup.store, world.rank) if settings.console else None
         self._loop: LoopProbe | None = None
-        self._stalls, self._alarm = Stalls(), Alarm()
+        self._alarm = Alarm()
         self._logged = 0
-        self._last_look = monotonic()
-        self._silent_since: float | None = monotonic()  # None once this silence has been told
-        self._block_told: float | None = None  # the ping whose lateness has been told
-        self._has_complained = False
-        sample = partial(self._sampler.run, settings.interval, self._safely)
-        self._threads = [
-            OwnThread(partial(self._safely, self._note_origin), "aiotb-origin"),
-            OwnThread(partial(self._safely, self._watch), "aiotb-monitor"),
-            OwnThread(partial(self._safely, sample), "aiotb-sampler"),
-        ]
+        self._last_look = self._last_point = monotonic()
+        self._is_silent = self._has_complained = False
+        self._blocked_ping: float | None = None  # the one that a block keeps waiting
+        jobs = {
+            "aiotb-origin": self._note_origin,
+            "aiotb-monitor": self._watch,
+            "aiotb-sampler": partial(sampler.run, settings.interval, world, self._safely),
+        }
+        if self._console:
+            jobs["aiotb-console"] = partial(self._console.run, link.state, self._safely)
+        self._threads = [OwnThread(partial(self._safely, job), name) for name, job in jobs.items()]
 
     def start(self) -> None:
         self.watch_running_loop()
+        if self._console:
+            self._console.listen()
         for thread in self._threads:
             thread.start()
         self._link.before_last_batch.append(self._finish)
@@ -87,6 +98,11 @@ class Watcher:
             self._alarm.wait(max(0, self._next_look() - monotonic()))
             self._safely(self._look)
         self._safely(self._look)  # a block may have ended just before closing began
+        if self._console:
+            self._console.stop()
+        if self._blocked_ping is not None:
+            self._blocks.end(monotonic() - self._blocked_ping)
+        self._silences.end(monotonic() - self._last_point)
         self._sampler.stop()
 
     def _next_look(self) -> float:
@@ -99,24 +115,33 @@ class Watcher:
     def _look(self) -> None:
         due = self._next_look()
         self._last_look = monotonic()
-        loop, settings = self._loop, self._settings
-        if loop is not None:
-            loop.ping(min(due, self._last_look))
-            ping, seconds = loop.ping_due, loop.blocked_for()
-            if seconds >= settings.blocked_after and ping != self._block_told:
-                self._block_told = ping
-                self._tell(self._stalls.blocked(loop, seconds))
-        logged, now = self._sampler.points_of_the_program(), monotonic()
-        if logged != self._logged:
-            self._logged, self._silent_since = logged, now
-        elif self._silent_since is not None and now - self._silent_since >= settings.silent_after:
-            seconds, self._silent_since = now - self._silent_since, None
-            self._tell(self._stalls.silent(loop, seconds))
+        if self._loop is not None:
+            self._look_at_loop(self._loop, min(due, self._last_look))
+        self._look_for_silence()
 
-    def _tell(self, stall: str | None) -> None:
-        if stall is not None:
-            self._sampler.tell(stall)
+    def _look_at_loop(self, loop: LoopProbe, due: float) -> None:
+        if self._blocked_ping not in (None, loop.ping_due):
+            self._blocked_ping = None
+            self._blocks.end(loop.last_lag)
+        loop.ping(due)
+        ping, seconds = loop.ping_due, loop.blocked_for()
+        if self._blocked_ping is not None:
+            self._blocks.last(seconds)
+        elif seconds >= self._settings.blocked_after:
+            self._blocked_ping = ping
+            self._blocks.begin(loop, seconds)
             self._last_look = monotonic()  # reading the stacks' source files is not the loop's lag
+
+    def _look_for_silence(self) -> None:
+        logged, now = self._sampler.points_of_the_program(), monotonic()
+        seconds = now - self._last_point
+        if logged != self._logged:
+            self._logged, self._last_point, self._is_silent = logged, now, False
+            self._silences.end(seconds)
+        elif not self._is_silent and seconds >= self._settings.silent_after:
+            self._is_silent = True
+            self._silences.begin(self._loop, seconds)
+            self._last_look = monotonic()
 
     def _take_lag(self) -> float | None:
         """This runs on the sampler's thread."""
@@ -130,6 +155,14 @@ class Watcher:
                 self._has_complained = True
                 location = self._link.setup.store.location
                 log.warning("The monitor of %s has met an error", location, exc_info=True)
+
+
+def _world_of(options: Options) -> ranks.Launch:
+    """A `SummaryWriter` knows nothing of ranks, so its launcher is asked."""
+    with contextlib.suppress(ValueError):
+        if options.verbatim and (launch := ranks.from_environment()):
+            return launch._replace(world_size=1)  # often only one rank has a writer
+    return ranks.Launch(options.rank, options.world_size)
 
 
 def _git_state() -> dict[str, Any]:

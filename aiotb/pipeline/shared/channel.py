@@ -44,6 +44,8 @@ class Channel:
         self.slots = bytearray()
         self.fast_limit = 0
         """While `slots` has fewer bytes than this, a caller may append to it without `put`."""
+        self.onlooker: Callable[[bytearray], None] | None = None
+        """The monitor's. It is shown the slots of each batch before they leave."""
         # `WriterHandle` allows the fast path once it knows that calls need not write through.
         self._has_fast_path = False
         self._capacity = capacity * SLOT.itemsize
@@ -156,6 +158,8 @@ class Channel:
         self.allow_appends()
         data = self.slots[:]
         size = len(data)
+        if self.onlooker:
+            self.onlooker(data)
         self._is_deleting = True
         del self.slots[:size]
         self._taken_bytes += size

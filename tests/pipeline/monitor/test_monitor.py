@@ -118,13 +118,19 @@ def test_its_steps_count_on_and_no_rewind_supersedes_them(tmp_path, layout):
 
 
 def test_a_storm_of_stalls_is_bounded_in_bytes():
-    storm, loop = stalls.Stalls(), SimpleNamespace(thread=threading.get_ident())
-    same = [storm.blocked(loop, 1) for _ in range(1000)]
-    assert len(list(filter(None, same))) == 8 + 6
-    places = (compile("\n" * n + "storm.blocked(loop, 1)", "job.py", "eval") for n in range(300))
-    varied = [eval(place, {"storm": storm, "loop": loop}) for place in places]
-    assert 2**17 < sum(map(len, filter(None, varied))) < 2**18 + 2**12
-    assert "MainThread" in storm.silent(None, 600)
+    texts, loop = [], SimpleNamespace(thread=threading.get_ident())
+    storm = stalls.Blocks(0, lambda: 7, texts.append)
+    for seconds in [0.5] * 1000 + [60]:
+        storm.begin(loop, 0.3)
+        storm.end(seconds)
+    assert len(texts) == 8 + 6 + 1
+    assert texts[-1].startswith("The event loop was blocked for 60.00 s on rank 0, after step 7 (")
+    for number in range(300):
+        eval(compile("\n" * number + "storm.begin(loop, 0.3)", "job.py", "eval"))
+        storm.end(0.5)
+    assert 2**17 < sum(map(len, texts)) < 2**18 + 2**12
+    stalls.Silences(0, lambda: None, texts.append).begin(None, 600)
+    assert "MainThread" in texts[-1]
 
 
 def test_a_loop_that_stands_still_is_not_blocked():
@@ -168,7 +174,7 @@ def test_gpus_through_nvmls_calls_and_errors(monkeypatch):
         "nvmlDeviceGetCount": lambda: 3,
         "nvmlDeviceGetHandleByIndex": handle,
         "nvmlDeviceGetUtilizationRates": lambda gpu: pynvml.c_nvmlUtilization_t(gpu=90, memory=5),
-        "nvmlDeviceGetMemoryInfo": lambda gpu: pynvml.c_nvmlMemory_t(total=2**36, used=2**35),
+        "nvmlDeviceGetMemoryInfo": lambda gpu, version: pynvml.c_nvmlMemory_v2_t(used=2**35),
         "nvmlDeviceGetPowerUsage": power,
         "nvmlDeviceGetTemperature": lambda gpu, sensor: 61,
     }
@@ -185,7 +191,8 @@ def test_without_a_driver_there_are_no_gpu_keys(monkeypatch):
         raise pynvml.NVMLError(pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 
     monkeypatch.setattr(pynvml, "nvmlInit", fail)
-    assert sorted(System().sample()) == ["system/cpu_percent", "system/rss_bytes"]
+    names = sorted(name for name in System().sample() if "cgroup" not in name)
+    assert names == ["system/cpu_percent", "system/rss_bytes"]
 
 
 def test_an_attempt_has_its_command_and_commit_and_not_the_environment(tmp_path, monkeypatch):
