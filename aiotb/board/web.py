@@ -2,13 +2,15 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib.resources.abc import Traversable
 from pathlib import PurePath
 from typing import Any, TypeVar
 from wsgiref.types import WSGIApplication
 
 from werkzeug import Request, Response
+
+from aiotb.render import wording
 
 T = TypeVar("T")
 
@@ -122,15 +124,4 @@ def response(body: bytes, mimetype: str, status: int = 200) -> Response:
 
 def for_json(value: object) -> Any:
     """The value, with whatever JavaScript could not hold exactly turned into text."""
-    match value:
-        case None | bool() | str():
-            return value
-        case int():
-            return value if abs(value) <= _EXACT_IN_JAVASCRIPT else str(value)
-        case float():
-            return value if math.isfinite(value) else json.dumps(value)
-        case Mapping():
-            return {str(name): for_json(item) for name, item in value.items()}
-        case list() | tuple():
-            return [for_json(item) for item in value]
-    return str(value)
+    return wording.for_json(value, _EXACT_IN_JAVASCRIPT)

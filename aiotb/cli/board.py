@@ -12,13 +12,13 @@ from urllib.parse import quote
 
 import typer
 
-from aiotb.cli import selection, terminal
+from aiotb.cli import flags, terminal
 
 _EXTRA = ("tensorboard", "plotly", "werkzeug")
 
 
 def board(
-    paths: selection.Paths,
+    paths: flags.Paths,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="NUMBER", help="The port; 0 takes a free one.")

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from rich.text import Text
 
-from aiotb.cli.terminal import plain
 from aiotb.format.points import Array, run_slices
 from aiotb.reading.series import Series
 from aiotb.render.braille import NO_PEN, Canvas
+from aiotb.render.tables import plain
 from aiotb.render.thinning import extremes, fractions, left_out, thinned
 from aiotb.render.wording import age, number, shortened
 

@@ -6,14 +6,15 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from aiotb.cli import selection, terminal
-from aiotb.cli.terminal import plain
+from aiotb.cli import flags, terminal
 from aiotb.queries.checking import Findings, examine
+from aiotb.render.tables import plain
 from aiotb.render.wording import counted
 
 
 def check(
-    paths: selection.Paths,
+    paths: flags.Paths,
+    where: flags.Where = None,
     health: Annotated[
         bool, typer.Option("--health", help="Also fail if a run failed, was killed or ends in NaN.")
     ] = False,
@@ -23,11 +24,11 @@ def check(
             min=0, metavar="SECONDS", help="As --health, and if a running run is silent this long."
         ),
     ] = None,
-    as_json: selection.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> int:
     """Find damage, late steps and NaN. Exits with 1 on damage, or on bad health."""
-    runs = selection.runs_at(paths)
-    with selection.one_by_one(runs, "Checking") as each:
+    runs = flags.runs_at(paths, where)
+    with terminal.one_by_one(runs, "Checking") as each:
         found = [examine(name, run, health, stale) for name, run in each]
     if as_json:
         terminal.print_json([asdict(findings) | {"ok": findings.ok} for findings in found])

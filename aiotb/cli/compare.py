@@ -1,78 +1,139 @@
 """`aiotb compare`."""
 
+import re
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
 
-import typer
 from rich.text import Text
 
-from aiotb.cli import selection, terminal
-from aiotb.cli.leaderboard_table import LeaderboardTable
-from aiotb.cli.terminal import plain
-from aiotb.queries.leaderboard import Leaderboard, Row, SeveralSplitsError, leaderboard
-from aiotb.render.wording import shortened, some
+from aiotb.cli import flags, terminal
+from aiotb.queries.cells import Cells, cells_of
+from aiotb.queries.keys import SeveralSplitsError
+from aiotb.queries.leaderboard import Leaderboard, Question, leaderboard
+from aiotb.render.tables import GAP, Column, laid_out, plain, styled
+from aiotb.render.wording import shortened, some, tally
 
-_FEWEST_ROWS = 15
+_FEWEST_ROWS, _LAST_ROWS = 15, 3
 _OTHER_LINES = 8  # of the screen, for the headings, the notes and the prompt
+_WIDEST_HEADING = 15  # characters
 
 
 def compare(
-    paths: selection.Paths,
-    key: selection.Patterns = None,
-    last: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Average each key's last N points.")
-    ] = 1,
-    sort: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The key to rank by; by default the first.")
-    ] = None,
-    split: selection.Split = None,
-    where: selection.Conditions = None,
-    group_by: selection.Groups = None,
-    higher_is_better: selection.HigherIsBetter = None,
-    everything: selection.Everything = False,
-    as_json: selection.AsJson = False,
+    paths: flags.Paths,
+    key: flags.Patterns = None,
+    where: flags.Where = None,
+    last: flags.Last = 1,
+    best: flags.Best = False,
+    at: flags.At = None,
+    over: flags.Over = None,
+    group_by: flags.GroupBy = None,
+    baseline: flags.Baseline = None,
+    sort: flags.Sort = None,
+    split: flags.Split = None,
+    higher_is_better: flags.HigherIsBetter = None,
+    everything: flags.Everything = False,
+    as_json: flags.AsJson = False,
 ) -> None:
-    """Rank runs, or groups of runs, by their last values."""
-    runs = selection.runs_at(paths, where)
+    """Rank runs, or groups of seeds, by their last values, their best, or at an equal budget."""
+    question = Question(
+        keys=key or (),
+        last=last,
+        best=best,
+        at=at,
+        over=flags.names(over),
+        group_by=flags.names(group_by),
+        baseline=baseline or (),
+        sort=sort,
+        split=split,
+        higher_is_better=higher_is_better,
+    )
     try:
-        with selection.one_by_one(runs, "Reading") as each:
-            ranking = leaderboard(
-                each,
-                key,
-                last=last,
-                sort=sort,
-                split=split,
-                group_by=selection.hparam_names(group_by),
-                higher_is_better=higher_is_better,
-            )
+        board = leaderboard(flags.runs_at(paths, where), question, terminal.survey)
     except SeveralSplitsError as error:
         raise ValueError(f"{error}: choose one with --split") from None
     if as_json:
-        terminal.print_json([_as_json(row, ranking) for row in ranking.rows])
+        terminal.print_json(board.as_json())
         return
     screen = terminal.console()
-    most_rows = len(ranking.rows) if everything else max(_FEWEST_ROWS, screen.height - _OTHER_LINES)
-    table = LeaderboardTable(ranking, most_rows, screen.width)
-    left_out = [] if everything else table.fit(screen.width, keys_were_chosen=bool(key))
-    screen.print(Text("\n").join(table.lines()), soft_wrap=True)
-    for note in _notes(ranking, last, left_out):
+    size = None if everything else (screen.width, max(_FEWEST_ROWS, screen.height - _OTHER_LINES))
+    lines, notes = _table(board, size, keys_were_chosen=bool(key))
+    screen.print(Text("\n").join(lines), soft_wrap=True)
+    for note in [*board.notes, *notes]:
         screen.print(plain(note, "dim"))
 
 
-def _as_json(row: Row, ranking: Leaderboard) -> dict[str, Any]:
-    fields = {name: getattr(row, name) for name in ("name", "status", "step", "hparams", "metrics")}
-    if row.members:
-        fields |= {"std": row.std, "count": row.count, "runs": [run.name for run in row.members]}
-    directions = {column.title: column.direction.higher_is_better for column in ranking.columns}
-    return fields | {"mark": row.mark, "higher_is_better": directions}
+def _table(
+    board: Leaderboard, size: tuple[int, int] | None, keys_were_chosen: bool
+) -> tuple[list[Text], list[str]]:
+    """The lines, and notes on them. Within a size, a long table keeps its best and last rows."""
+    rows, skipped = board.rows, []
+    if size and len(rows) > size[1]:
+        first = size[1] - _LAST_ROWS - 1  # one line tells of the skipped rows
+        rows, skipped = [*rows[:first], *rows[-_LAST_ROWS:]], rows[first:-_LAST_ROWS]
+    cells = cells_of(board, rows, longest_name=max(24, size[0] * 2 // 5) if size else 1000)
+    shown = _fitting(board, cells, size[0], keys_were_chosen) if size else cells
+    lines = laid_out([_column(each) for each in shown])
+    if skipped:
+        marks = tally(row.mark for row in skipped if row.mark)
+        aside = f" ({marks})" if marks else ""
+        lines.insert(-_LAST_ROWS, Text(f"… {len(skipped):,} more{aside}: --all shows them", "dim"))
+    return lines, list(_notes(board, cells, shown))
 
 
-def _notes(ranking: Leaderboard, last: int, left_out: Sequence[str]) -> Iterator[str]:
-    points = "last point" if last == 1 else f"mean of the last {last:,} points"
-    if ranking.sorted_by:
-        yield f"Ranked by {ranking.sorted_by.title}, {points}: {ranking.sorted_by.direction}."
-    elif ranking.columns:
-        yield f"Not ranked: {ranking.columns[0].key.name} has several splits. Choose with --split."
-    if left_out:
-        titles = [shortened(title, 18) for title in left_out]
+def _notes(board: Leaderboard, cells: Sequence[Cells], shown: Sequence[Cells]) -> Iterator[str]:
+    side_keys = [each.column for each in shown if each.column and each.column != board.ranked]
+    if any(column.direction.is_assumed for column in side_keys):
+        yield "↑? means that higher is only assumed to be better."
+    left_out = [each for each in cells if each not in shown and each.kind != "versus"]
+    titles = [shortened(each.column.title if each.column else each.title, 18) for each in left_out]
+    if titles:
         yield f"No room for {some(titles, 2)}: use --key or --all."
+
+
+def _fitting(
+    board: Leaderboard, cells: Sequence[Cells], width: int, keys_were_chosen: bool
+) -> list[Cells]:
+    """The columns that fit. They get room in the order in which they matter.
+
+    Keys that nobody asked for come last, but for one.
+    """
+    is_grouped = bool(board.rows[0].members)
+    status_matters = not is_grouped and any(row.status != "finished" for row in board.rows)
+    side_keys = [each for each in cells if each.kind == "key" and each.column != board.ranked]
+    wanted_keys = side_keys if keys_were_chosen else side_keys[:1]
+
+    def need(each: Cells) -> int:
+        if each.kind == "name" or (each.column and each.column == board.ranked):
+            return 0
+        if each.kind == "mark" or (each.kind == "hparam" and is_grouped):
+            return 1 if each.kind == "mark" else 2
+        if each.kind in ("runs", "place") or (each.kind == "status" and status_matters):
+            return 3
+        if each in wanted_keys:
+            return 4
+        return ["hparam", "label", "status", "key", "versus"].index(each.kind) + 5
+
+    kept: list[Cells] = []
+    used = -GAP
+    for each in sorted(cells, key=need):
+        needed = _column(each).width + GAP
+        lacks_its_key = each.kind == "versus" and all(k.column != each.column for k in kept)
+        if need(each) == 0 or (used + needed <= width and not lacks_its_key):
+            kept.append(each)
+            used += needed
+    return [each for each in cells if each in kept]
+
+
+def _column(cells: Cells) -> Column:
+    style = "yellow" if cells.kind == "mark" else ""
+    texts = [styled(text) if cells.kind == "status" else plain(text, style) for text in cells.texts]
+    return Column(_heading(cells.title), texts, cells.is_numeric)
+
+
+def _heading(title: str) -> list[Text]:
+    """A long title takes two lines, broken after a slash or an underscore near its middle."""
+    title = shortened(title, 48)
+    breaks = [match.end() for match in re.finditer(r"[/_]| (?=\()", title)]
+    if len(title) <= _WIDEST_HEADING or not breaks:
+        return [plain(title)]
+    middle = min(breaks, key=lambda place: abs(2 * place - len(title)))
+    return [plain(title[:middle].rstrip()), plain(title[middle:])]

@@ -6,17 +6,19 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from aiotb.cli import files, samples, selection, terminal
+from aiotb.cli import files, flags, samples, terminal
 from aiotb.queries import export as sheet_of
 from aiotb.queries import trace
 from aiotb.queries.charts import insist_on_axis
-from aiotb.reading.opened import open_runs
+from aiotb.queries.keys import keys_by_run
 from aiotb.render import sheets
 
 
 def export(
-    paths: selection.Paths,
-    key: selection.Patterns = None,
+    paths: flags.Paths,
+    key: flags.Patterns = None,
+    where: flags.Where = None,
+    rank: flags.Rank = None,
     output: Annotated[
         str,
         typer.Option(
@@ -49,7 +51,7 @@ def export(
     if as_trace:
         if format or as_tables:
             raise ValueError("--trace has a format of its own, and goes with no other")
-        traced = open_runs(paths)
+        traced = flags.runs_at(paths, where, rank)
         with files.opened(output, "wb") as file:
             trace.write(file, traced, key)
         return
@@ -60,7 +62,7 @@ def export(
     if kind not in get_args(sheets.Format):
         raise ValueError(f"{output} does not end in .csv, .jsonl or .parquet: give --format")
     write = sheets.writer(kind, to_screen)  # first, so that a missing extra is told at once
-    runs = open_runs(paths, raw=raw)
+    runs = flags.runs_at(paths, where, rank, raw)
     for_scalars, for_tables = samples.split_patterns(runs, key or [])
     if as_tables or (for_tables and not for_scalars):
         unmatched = [pattern for pattern in key or () if pattern not in for_tables]
@@ -71,10 +73,10 @@ def export(
         return
     if for_tables or (not key and any(run.keys("table") for run in runs.values())):
         terminal.say("writing the scalars; for the tables of samples, pass --tables")
-    keys = selection.keys_by_run(runs, for_scalars or None)
+    keys = keys_by_run(runs, for_scalars, terminal.survey)
     insist_on_axis(runs.values(), x)
     if wide and key and not x:
         x = sheet_of.missing_axis(runs, keys)
-    shown = nullcontext(runs.items()) if to_screen else selection.one_by_one(runs, "Exporting")
+    shown = nullcontext(runs.items()) if to_screen else terminal.one_by_one(runs, "Exporting")
     with files.opened(output, "wb") as file, shown as each:
         write(file, (sheet_of.wide if wide else sheet_of.points)(each, keys, x))

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from aiotb.cli.glances import Glance, Summary
-from aiotb.cli.terminal import plain
+from aiotb.cli.glances import Summary
 from aiotb.format.points import Key
-from aiotb.render.wording import age, label, natural, number
+from aiotb.queries.keys import in_order
+from aiotb.queries.readings import Glance
+from aiotb.render.tables import plain
+from aiotb.render.wording import age, label, number
 
 
 class _Row(NamedTuple):
@@ -21,7 +23,7 @@ class _Row(NamedTuple):
 def run_by_run(summaries: Sequence[Summary], width: int) -> list[Text]:
     """A line for each curve. With several runs, each key is a heading above its runs."""
     rows = [_Row(Text("key"), ("last", "best", "at step", "count", "age"), "trend")]
-    for key in _in_order({key for summary in summaries for key in summary.glances}):
+    for key in sorted({key for summary in summaries for key in summary.glances}, key=in_order):
         if len(summaries) > 1:
             rows.append(_Row(plain(label(key), "bold")))
         for summary in summaries:
@@ -62,10 +64,6 @@ def _spread(key: Key, glances: Mapping[str, Glance]) -> _Row:
     median = values[len(values) // 2] / 2 + values[(len(values) - 1) // 2] / 2
     figures = [runs, number(worst), number(median), f"{number(values[0])} {way.arrow}"]
     return _Row(title, figures, plain(best_first[0]))
-
-
-def _in_order(keys: set[Key]) -> list[Key]:
-    return sorted(keys, key=lambda key: (natural(key.name), natural(key.split or ""), key.name))
 
 
 def _figures(glance: Glance) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import typer
 from aiotb.attempts.labels import Change, checked
 from aiotb.cli import terminal
 from aiotb.queries.labelling import runs_named
+from aiotb.render.tables import plain
 
 
 def label(
@@ -33,4 +34,4 @@ def label(
             run.change_labels(change)
         line = f"{run.path}: {', '.join(run.labels) or 'no labels'}"
         line += f"; note: {run.note}" if run.note else ""
-        terminal.console().print(terminal.plain(line), soft_wrap=True)
+        terminal.console().print(plain(line), soft_wrap=True)

@@ -6,23 +6,25 @@ from typing import Annotated
 
 import typer
 
-from aiotb.cli import files, selection, terminal
+from aiotb.cli import files, flags, terminal
 from aiotb.queries import plotting
 from aiotb.queries.charts import View
 
 
 def plot(
-    paths: selection.Paths,
-    key: selection.Patterns = None,
+    paths: flags.Paths,
+    key: flags.Patterns = None,
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf to write.")
     ] = "plot.png",
     x: Annotated[
         str | None, typer.Option("--x", metavar="NAME", help="The axis: step, time or a key.")
     ] = None,
-    split: selection.Split = None,
-    where: selection.Conditions = None,
-    group_by: selection.Groups = None,
+    split: flags.Split = None,
+    where: flags.Where = None,
+    rank: flags.Rank = None,
+    over: flags.Over = None,
+    group_by: flags.GroupBy = None,
     band: Annotated[
         bool, typer.Option("--band", help="Draw the runs' mean and one standard deviation.")
     ] = False,
@@ -51,15 +53,15 @@ def plot(
         raise ValueError(f"{output} must end in .png or .svg or .pdf")
     if not 0 <= smooth < 1:
         raise ValueError(f"--smooth must be at least 0 and below 1, not {smooth}")
-    if bins and not (band or group_by):
-        raise ValueError("--bins is for bands: add --band or --group-by")
+    if bins and not (band or over or group_by):
+        raise ValueError("--bins is for bands: add --band, --over or --group-by")
     view = View(x, split, smooth, _range("--x-range", x_range), bins=bins or "auto")
     values = _range("--y-range", y_range)
-    runs, picture = selection.runs_at(paths, where), io.BytesIO()
+    runs, picture = flags.runs_at(paths, where, rank), io.BytesIO()
     with terminal.busy("Drawing"):
         from aiotb.render.figures import figure
 
-        groups = plotting.lines_of(runs, selection.hparam_names(group_by), band)
+        groups = plotting.lines_of(runs, flags.names(over), flags.names(group_by), band)
         charts = plotting.charts(groups, key, view)
         figure(charts, log=log, x_range=view.x_range, y_range=values).savefig(picture, format=kind)
     with files.opened(output, "wb") as file:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from aiotb.cli import terminal
+from aiotb.render.tables import plain
 from aiotb.render.wording import counted
 from aiotb.rewriting.edits import Edits
 from aiotb.rewriting.job import carry_out
@@ -54,7 +55,7 @@ def rewrite(
     summary = f"Wrote {counted(done.points, 'point')}{of_runs} to {target.location}."
     if done.superseded:
         summary += f" Left out {done.superseded:,} that a restart superseded; --merge keeps them."
-    terminal.console().print(terminal.plain(summary), soft_wrap=True)
+    terminal.console().print(plain(summary), soft_wrap=True)
 
 
 def _renames(flags: list[str]) -> dict[str, str]:

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from aiotb.cli.columns import Column, laid_out, width_of
 from aiotb.cli.glances import Summary
-from aiotb.cli.statuses import is_troubled, styled
-from aiotb.cli.terminal import plain
+from aiotb.cli.statuses import is_troubled
 from aiotb.queries import grouping
+from aiotb.render.tables import Column, laid_out, plain, styled, width_of
 from aiotb.render.wording import age, cause, counted, setting, shortened, tally
 
 _MOST_RUNS, _MOST_HPARAMS, _MOST_ERRORS = 16, 12, 3

@@ -7,12 +7,12 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from aiotb.cli.terminal import plain
 from aiotb.format.escapes import printable_lines
 from aiotb.format.media import decode_table
 from aiotb.format.media.tables import Cell, Row, columns_of
 from aiotb.format.points import Key, Kind
 from aiotb.reading.opened import OpenRun
+from aiotb.render.tables import plain
 from aiotb.render.wording import counted, label
 
 _MOST_ROWS = 20

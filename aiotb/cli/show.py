@@ -6,17 +6,18 @@ from typing import Any
 
 from rich.text import Text
 
-from aiotb.cli import samples, selection, terminal
-from aiotb.cli.glances import Glance, Summary
+from aiotb.cli import flags, samples, terminal
+from aiotb.cli.glances import Summary
 from aiotb.cli.key_tables import key_by_key, run_by_run
 from aiotb.cli.run_table import run_table
 from aiotb.cli.statuses import attempt_lines, status_line
-from aiotb.cli.terminal import plain
 from aiotb.format.points import STALLS, Key
 from aiotb.queries import grouping
 from aiotb.queries.checking import has_stalls
-from aiotb.queries.patterns import interest
+from aiotb.queries.keys import interest, keys_by_run
+from aiotb.queries.readings import Glance
 from aiotb.reading.opened import OpenRun, RestartWarning
+from aiotb.render.tables import plain
 from aiotb.render.wording import age, counted, label, some
 
 _MOST_CURVES = 36  # of several runs that get a line each. Beyond that, each key gets one line
@@ -24,29 +25,29 @@ _MOST_KEYS = 24
 
 
 def show(
-    paths: selection.Paths,
-    key: selection.Patterns = None,
-    where: selection.Conditions = None,
-    higher_is_better: selection.HigherIsBetter = None,
-    everything: selection.Everything = False,
-    as_json: selection.AsJson = False,
+    paths: flags.Paths,
+    key: flags.Patterns = None,
+    where: flags.Where = None,
+    higher_is_better: flags.HigherIsBetter = None,
+    everything: flags.Everything = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Summarise a run's status and keys, or those of many runs."""
     warnings.simplefilter("ignore", RestartWarning)  # one note below tells of all restarts
-    runs = selection.runs_at(paths, where)
+    runs = flags.runs_at(paths, where)
     screen = terminal.console()
     for_scalars, for_others = samples.split_patterns(runs, key or [], ("table", "text"))
     latest = list(samples.latest_tables(runs, for_others))
     latest += samples.latest_texts(runs, for_others, everything)
     wants_scalars = for_scalars or not key
-    keys = selection.keys_by_run(runs, for_scalars or None) if wants_scalars else {}
+    keys = keys_by_run(runs, for_scalars, terminal.survey) if wants_scalars else {}
     curves = sum(map(len, keys.values()))
     is_detailed = len(runs) == 1 or curves <= _MOST_CURVES or everything
     trend_width = _trend_width(screen.width) if is_detailed and not as_json else 0
     # Summing up empties `runs`, so all else is asked of them first.
     attempts = next(iter(runs.values())).attempts if len(runs) == 1 else []
     stalled = [] if key else [name for name, run in runs.items() if has_stalls(run)]
-    with selection.one_by_one(runs, "Reading") as each_run:
+    with terminal.one_by_one(runs, "Reading") as each_run:
         summaries = [
             _summary(name, run, keys.get(name, []), higher_is_better, trend_width)
             for name, run in each_run
@@ -85,7 +86,7 @@ def _summary(
     glances = {
         key: Glance.at(run.scalars(*key, x="step"), higher_is_better, trend_width) for key in keys
     }
-    return Summary(name, run.status, run.error, grouping.flat(run.hparams), glances)
+    return Summary(name, run.status, run.error, grouping.hparams_of(run), glances)
 
 
 def _about_one(summary: Summary) -> Text:
@@ -99,7 +100,7 @@ def _about_one(summary: Summary) -> Text:
 
 def _main_keys(summaries: Sequence[Summary], width: int) -> list[Text]:
     keys = list(dict.fromkeys(key for summary in summaries for key in summary.glances))
-    shown = sorted(keys, key=lambda key: interest(key.name))[:_MOST_KEYS]
+    shown = sorted(keys, key=lambda key: interest(key))[:_MOST_KEYS]
     lines = key_by_key(summaries, shown, width)
     if len(keys) > len(shown):
         left_out = counted(len(keys) - len(shown), "more key")

@@ -6,19 +6,14 @@ from time import time
 from rich.text import Text
 
 from aiotb.attempts.status import Attempt
-from aiotb.cli.terminal import plain
+from aiotb.render.tables import plain, styled
 from aiotb.render.wording import cause, counted, duration, tally
 
 _MOST_ATTEMPTS = 5
-_STYLES = {"running": "green", "failed": "red", "killed": "red", "interrupted": "yellow"}
 
 
 def is_troubled(status: str) -> bool:
     return status in ("failed", "killed", "interrupted")
-
-
-def styled(status: str) -> Text:
-    return Text(status, _STYLES.get(status, ""))
 
 
 def status_line(runs: Mapping[str, tuple[str, str | None]]) -> Text:

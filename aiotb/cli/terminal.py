@@ -7,21 +7,18 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, TextIO, TypeVar
 
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
-from rich.text import Text
 
 from aiotb.format.escapes import printable
-from aiotb.reading.opened import RestartWarning
+from aiotb.queries.surveys import in_turn
+from aiotb.reading.opened import OpenRun, RestartWarning
+from aiotb.render.wording import for_json
 
 T = TypeVar("T")
-
-
-def plain(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
 
 
 class _Console(Console):
@@ -41,10 +38,30 @@ def say(message: str) -> None:
 
 
 def print_json(answer: Any) -> None:
-    """JSON has no NaN or Infinity, so those are strings, as in `aiotb export`."""
-    # Reading it back is how the standard library lets those constants be replaced.
-    strict = json.loads(json.dumps(answer, default=str), parse_constant=str)
-    print(json.dumps(strict, indent=2))
+    print(json.dumps(for_json(answer), indent=2))
+
+
+def survey(
+    runs: Mapping[str, OpenRun], what: Hashable, ask: Callable[[OpenRun], T]
+) -> dict[str, T]:
+    """As `in_turn`, with a progress bar."""
+    with _bar() as bar:
+        if not bar:
+            return in_turn(runs, what, ask)
+        task = bar.add_task("Reading", total=len(runs))
+
+        def counted(run: OpenRun) -> T:
+            bar.advance(task)
+            return ask(run)
+
+        return in_turn(runs, what, counted)
+
+
+@contextlib.contextmanager
+def one_by_one(runs: dict[str, OpenRun], doing: str) -> Iterator[Iterator[tuple[str, OpenRun]]]:
+    """Give each run in turn, with a progress bar, and take it out of `runs` to free its points."""
+    with progress(list(runs), doing) as names:
+        yield ((name, runs.pop(name)) for name in names)
 
 
 @contextlib.contextmanager

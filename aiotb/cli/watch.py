@@ -11,16 +11,17 @@ import typer
 from rich.live import Live
 from rich.text import Text
 
-from aiotb.cli import selection, terminal
+from aiotb.cli import flags, terminal
 from aiotb.cli.watch_frame import frame
 from aiotb.cli.watched import Watched
-from aiotb.queries.patterns import insist_on_keys
+from aiotb.queries.keys import insist_on_keys
 from aiotb.reading.finding import find_runs
+from aiotb.render.tables import plain
 
 
 def watch(
-    paths: selection.Paths,
-    key: selection.Patterns = None,
+    paths: flags.Paths,
+    key: flags.Patterns = None,
     interval: Annotated[
         float,
         typer.Option(
@@ -84,7 +85,7 @@ def _looked_at(
 def _footer(troubles: Sequence[str], width: int) -> Text:
     if not troubles:
         return Text("Ctrl-C ends.", "dim")
-    footer = terminal.plain(troubles[0], "yellow")
+    footer = plain(troubles[0], "yellow")
     excess = footer.cell_len - width
     if excess > 0:  # a path leads the message, and the reason ends it
         return Text.assemble("…", footer[excess + 1 :], style="yellow")

@@ -7,12 +7,11 @@ from typing import NamedTuple
 from rich.console import ConsoleDimensions
 from rich.text import Text
 
-from aiotb.cli import selection
 from aiotb.cli.charts import Curve, Labelled, chart
 from aiotb.cli.statuses import is_troubled, status_line
 from aiotb.cli.watched import Watched
 from aiotb.format.points import Key
-from aiotb.queries.patterns import interest
+from aiotb.queries.keys import interest
 from aiotb.render.wording import counted, natural
 
 _NARROWEST, _LOWEST = 38, 11  # of one chart, in cells
@@ -27,7 +26,10 @@ def frame(
     if not runs:
         return [Text("No run yet.")]
     summary = status_line({name: (run.status, run.error) for name, run in runs.items()})
-    chosen = selection.by_name({name: run.keys for name, run in runs.items()})
+    chosen: dict[str, list[tuple[str, Key]]] = {}
+    for name, run in runs.items():
+        for key in run.keys:
+            chosen.setdefault(key.name, []).append((name, key))
     if not chosen:
         return [Text(f"No {'keys that match' if patterns else 'scalars'} yet."), summary]
     height = max(_LOWEST - 2, size.height - 2)

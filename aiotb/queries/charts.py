@@ -14,7 +14,7 @@ import numpy as np
 
 from aiotb.format.points import STALLS, Array, Key
 from aiotb.queries.bands import Bins, band, on_one_axis
-from aiotb.queries.patterns import suggestion
+from aiotb.queries.keys import suggestion
 from aiotb.reading.opened import OpenRun
 from aiotb.reading.series import OWN_AXES, Series, axis_of, quantity_of
 from aiotb.render.lines import COLUMNS, MOST_MARKS, Chart, Line, Mark, Quantity, line_of, smoothed

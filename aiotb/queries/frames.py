@@ -1,4 +1,4 @@
-"""Series as pandas DataFrames. pandas is imported when a frame is asked for."""
+"""Series and leaderboards as pandas DataFrames. pandas is imported when a frame is asked for."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from aiotb.format.media.extras import require
 from aiotb.format.points import Array
+from aiotb.queries.leaderboard import Leaderboard
 from aiotb.reading.series import Series
 
 if TYPE_CHECKING:
@@ -26,6 +27,41 @@ def to_frame_of_runs(runs: Mapping[str, Sequence[Series]], *, wide: bool) -> "Da
     """As `to_frame`, with the run's name as the first column or, if `wide`, index level."""
     pandas = require("pandas", extra="pandas", by="to_pandas")
     frame: DataFrame = (_wide if wide else _long)(pandas, runs)
+    return frame
+
+
+def leaderboard_frame(board: Leaderboard) -> "DataFrame":
+    """The table of `aiotb compare`, indexed by name. What a row lacks is NaN, and None is None."""
+    pandas, rows = require("pandas", extra="pandas", by="summary"), board.rows
+    columns: dict[str, Any] = {"status": [row.status for row in rows]}
+    columns["step"] = pandas.array([row.step for row in rows], "Int64")
+    if board.axis != "step":
+        columns[board.axis] = np.array([row.place for row in rows], float)
+    index = pandas.Index([row.name for row in rows], name="run")
+    for name, title in board.hparam_titles().items():
+        values = [row.hparams.get(name, np.nan) for row in rows]
+        has_none = any(value is None for value in values)
+        columns[title] = pandas.Series(values, index, object if has_none else None)
+    for name in ("group", "job_type", "labels", "note"):
+        if any(values := [getattr(row.profile, name, None) for row in rows]):
+            columns[name] = values
+    has_baseline = any(row.is_baseline for row in rows)
+    for title, _, _ in board.columns:
+        columns[title] = np.array([row.metrics[title] for row in rows], float)
+        if rows[0].members:
+            columns[f"{title} std"] = np.array([row.std[title] for row in rows], float)
+            columns[f"{title} count"] = [row.count[title] for row in rows]
+        differences = [(row.versus_baseline or {}).get(title) for row in rows]
+        for part in ("difference", "low", "high") if has_baseline else ():
+            figures = [getattr(each, part, None) for each in differences]
+            columns[f"{title} {part}"] = np.array(figures, float)
+    if has_baseline:
+        columns["verdict"] = [board.verdict(row) or "" for row in rows]
+    if any(row.mark for row in rows):
+        columns["mark"] = [row.mark or "" for row in rows]
+    frame: DataFrame = pandas.DataFrame(columns, index)
+    frame.attrs["ranked_by"] = board.ranked and f"{board.ranked.title}: {board.ranked.direction}"
+    frame.attrs["notes"] = list(board.notes)
     return frame
 
 

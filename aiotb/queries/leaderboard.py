@@ -1,302 +1,387 @@
-"""A row for each run, or for each group of runs, best first.
+"""A `Question` about a sweep, and the `Leaderboard` that answers it, best row first.
 
-`aiotb compare`, `Runs.summary` and the board all show this one table. It reads only the files of
-the keys that are asked for, and those that hold each run's hparams and status.
+`aiotb compare`, `Runs.summary`, the board and the report all show this one table. It reads each
+run's hparams and status, the keys that are asked for, and the losses, which tell whether the run
+has diverged. A run is read once, on a guess of what the sweep will be compared by. Only a run whose
+guess was wrong, or that must be cut at a place that the others decide, is read again.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
-from aiotb.format.points import Definition, Key, is_monitored, reduced_names
-from aiotb.queries import grouping
-from aiotb.queries.patterns import RUNS_FOR_ADVICE, insist_on_keys, interest
-from aiotb.reading.direction import Direction, direction
-from aiotb.reading.listing import matches
+from aiotb.format.points import Key, is_monitored
+from aiotb.queries import conditions, grouping
+from aiotb.queries.conditions import Condition
+from aiotb.queries.grouping import MISSING, Group
+from aiotb.queries.keys import (
+    Pattern,
+    in_order,
+    insist_on_keys,
+    interest,
+    meant_by,
+    only_key,
+    some_names,
+    suggestion,
+)
+from aiotb.queries.readings import Basis, Entry, Request, candidates, entry_of, in_split
+from aiotb.queries.rows import Column, Row, against, falls_short, group_row, run_row, stragglers
+from aiotb.queries.surveys import Survey, in_turn
+from aiotb.reading.direction import direction
 from aiotb.reading.opened import OpenRun
-from aiotb.reading.series import Series
-from aiotb.render.wording import label, natural, settings, tally
+from aiotb.render.wording import counted, label, place, some, tally
 
-Mark: TypeAlias = Literal["diverged", "empty"] | None
+At: TypeAlias = float | str | Mapping[str, float]
 
-_MARKS = None, "diverged", "empty"  # in the order of the table
-
-
-class Column(NamedTuple):
-    title: str
-    """The key's name, followed by its split if the table has several splits of that name."""
-    key: Key
-    direction: Direction
+_POSITIONS = {None: 0, "one seed": 0, "short": 1, "diverged": 2, "empty": 3}  # of marked rows
+_ABOUT = "labels", "note", "group", "job_type"  # what a run's row takes from its profile
+_BAD_ENDINGS = "failed", "killed", "interrupted"
 
 
 @dataclass(frozen=True)
-class Row:
-    """One run, or one group of runs. `metrics`, `std` and `count` are by column title."""
+class Question:
+    """The fields are the flags of `aiotb compare`."""
 
-    name: str
-    status: str
-    step: int | None
-    """The last step of any of the table's keys."""
-    hparams: dict[str, Any]
-    """Those that differ among the runs or, for a group, those that it was grouped by."""
-    metrics: dict[str, float | None]
-    """None where the run has no point. For a group, the mean of its runs' finite values."""
-    mark: Mark = None
-    """Set if the ranked value or a loss is not finite, or if the ranked value is missing."""
-    members: tuple["Row", ...] = ()
-    std: dict[str, float | None] = field(default_factory=dict)
-    count: dict[str, int] = field(default_factory=dict)
+    keys: Sequence[Pattern] = ()
+    """The columns. The default is every key but the monitor's."""
+    where: Sequence[str | Condition] = ()
+    last: int = 1
+    """How many points to average."""
+    best: bool = False
+    at: At | None = None
+    """A place on the ranked key's axis, an axis and a place such as "tokens=2e9", or "common"."""
+    over: Sequence[str] = ()
+    group_by: Sequence[str] = ()
+    baseline: Sequence[str] = ()
+    """The conditions that single out one group."""
+    sort: Pattern | None = None
+    """The key to rank by. The default is the first column."""
+    split: str | None = None
+    higher_is_better: bool | None = None
+    """Overrules the ranked key's direction."""
+    rank: int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.last, Integral) or self.last < 1:
+            raise ValueError(
+                f"last must be a whole number of points, at least 1, not {self.last!r}"
+            )
+        if self.baseline and not (self.over or self.group_by):
+            raise ValueError(
+                "a baseline is a group of seeds: form groups with --over or --group-by"
+            )
+        _target(self.at)
 
 
 class Leaderboard(NamedTuple):
     columns: list[Column]
     rows: list[Row]
-    sorted_by: Column | None
-    """None if there is no column, or if the first name has several splits and none was chosen."""
+    ranked: Column | None = None
+    """None if no run has a scalar."""
+    axis: str = "step"
+    """What a row's `place` is on."""
+    notes: Sequence[str] = ()
+    """What was done, in sentences to show below the table."""
 
     def hparam_titles(self) -> dict[str, str]:
         """The title of each hparam: its name, or "hparams/<name>" if another column has that."""
-        taken = {"name", "run", "status", "step", "mark", *(each.title for each in self.columns)}
+        taken = {"name", "run", "status", "step", "mark", "verdict", self.axis}
+        taken.update(
+            each for each in _ABOUT if any(getattr(r.profile, each, None) for r in self.rows)
+        )
+        taken.update(column.title for column in self.columns)
         names = dict.fromkeys(name for row in self.rows for name in row.hparams)
         return {name: f"hparams/{name}" if name in taken else name for name in names}
 
+    def ordered_by(self, title: str, descending: bool = False) -> "Leaderboard":
+        """The same rows, sorted by a column that is no key: an hparam, "name" and so on."""
+        hparams = {title: name for name, title in self.hparam_titles().items()}
 
-class SeveralSplitsError(ValueError):
-    """A bare name was given where one key is needed. The caller adds how to choose a split."""
+        def value(row: Row) -> Any:
+            if title in hparams:
+                return row.hparams.get(hparams[title], MISSING)
+            return getattr(row, title, getattr(row.profile, title, None))
 
+        rows = sorted(self.rows, key=lambda row: grouping.order(value(row)), reverse=descending)
+        return self._replace(rows=sorted(rows, key=lambda row: value(row) in (None, MISSING)))
 
-class Reading(NamedTuple):
-    """All that the table keeps of one curve."""
+    def as_json(self) -> list[dict[str, Any]]:
+        """The rows as plain data, which `for_json` rids of NaN."""
+        directions = {column.title: column.direction.higher_is_better for column in self.columns}
+        shared = {"higher_is_better": directions, "ranked_by": self.ranked and self.ranked.title}
+        return [self._as_json(row) | {"axis": self.axis, **shared} for row in self.rows]
 
-    value: float | None
-    step: int | None
-    definition: Definition | None
+    def _as_json(self, row: Row) -> dict[str, Any]:
+        names = "name", "status", "step", "place", "hparams", "metrics", "mark"
+        fields = {name: getattr(row, name) for name in names}
+        if row.profile:
+            return fields | {name: getattr(row.profile, name) for name in _ABOUT}
+        fields |= {"std": row.std, "count": row.count, "runs": [run.name for run in row.members]}
+        fields["left_out"] = {run.name: run.mark for run in row.members if run.mark}
+        if row.is_baseline or row.versus_baseline is not None:
+            versus = {title: each._asdict() for title, each in (row.versus_baseline or {}).items()}
+            fields |= {"versus_baseline": versus or None, "verdict": self.verdict(row)}
+        return fields
 
-
-class _Entrant(NamedTuple):
-    """All that the table keeps of one run. The `Run` itself would hold on to its points."""
-
-    name: str
-    status: str
-    hparams: dict[str, Any]
-    readings: dict[Key, Reading]
+    def verdict(self, row: Row) -> str | None:
+        """In a word or two, how a group stands to the baseline in the ranked key."""
+        if row.is_baseline:
+            return "baseline"
+        if self.ranked and row.versus_baseline and self.ranked.title in row.versus_baseline:
+            return row.versus_baseline[self.ranked.title].verdict(self.ranked.direction)
+        return None
 
 
 def leaderboard(
-    runs: Iterable[tuple[str, OpenRun]],
-    keys: Sequence[str] | None = None,
-    *,
-    last: int = 1,
-    sort: str | None = None,
-    split: str | None = None,
-    group_by: Sequence[str] = (),
-    higher_is_better: bool | None = None,
+    runs: Mapping[str, OpenRun], question: Question, survey: Survey = in_turn
 ) -> Leaderboard:
-    """The mean of each key's `last` points in each of the named runs, which are iterated once.
-
-    `keys` holds names, groups or globs. The rows are sorted by `sort`, or else by the first column,
-    and `higher_is_better` overrules that column's direction.
-    """
-    if not isinstance(last, int | np.integer) or last < 1:
-        raise ValueError(f"last must be a whole number of points, at least 1, not {last!r}")
-    asked_for = [*(keys or ()), sort] if sort else list(keys or ())
-    patterns = asked_for if keys else []  # without `keys`, every key is read
-    entrants: list[_Entrant] = []
-    samples: list[OpenRun] = []
-    for name, run in runs:
-        entrants.append(_entrant(name, run, patterns, last))
-        if len(samples) < RUNS_FOR_ADVICE:
-            samples.append(run)
-    if not entrants:
-        return Leaderboard([], [], None)
-
-    found = {key for entrant in entrants for key in entrant.readings}
-    insist_on_keys(asked_for, found, samples)
-    names = _names(entrants, keys, sort)
-    columns = _columns(names, found, split, [entrant.readings for entrant in entrants])
-    sorted_by = _sort_column(columns, sort)
-    if sorted_by and higher_is_better is not None:
-        position = columns.index(sorted_by)
-        asked = direction(sorted_by.key.name, (), higher_is_better)
-        sorted_by = sorted_by._replace(direction=asked)
-        columns[position] = sorted_by
-
-    hparams = {entrant.name: entrant.hparams for entrant in entrants}
-    differing = grouping.differing(hparams)
-    rows = [_row(entrant, differing[entrant.name], columns) for entrant in entrants]
-    table = _ranked(rows, sorted_by)
-    if group_by:
-        table = _ranked(_group_rows(table, hparams, group_by), sorted_by)
-    return Leaderboard(columns, table, sorted_by)
+    """`KeyError` or `ValueError` says in one line why a question has no answer."""
+    runs = conditions.meeting(runs, question.where, survey)
+    if not runs:
+        return Leaderboard([], [])
+    sweep = _Sweep(runs, question, survey)
+    rows = sweep.rows(sweep.entries)
+    if not sweep.ranked:
+        return Leaderboard(sweep.columns, rows, notes=["No run has logged a scalar."])
+    notes = [_on_ranking(question, sweep.ranked, sweep.axis, sweep.request.place)]
+    if question.over or question.group_by:
+        profiles = list(sweep.profiles.values())
+        groups, on_groups = grouping.grouped(
+            profiles, over=question.over, group_by=question.group_by
+        )
+        rows = [sweep.group_row(group) for group in groups]
+        notes += [*_on_seeds(rows), *on_groups]
+    elif short := [row.name for row in rows if row.mark == "short"]:
+        notes.append(f"{counted(len(short), 'run')} did not get there: {some(short)}.")
+    if question.at is None:
+        notes += sweep.on_budgets(rows)
+    if question.baseline:
+        baseline = _baseline(rows, runs, question.baseline, sweep.ranked, survey)
+        rows = [against(baseline, row) for row in rows]
+        notes.append(f"Differences are from {baseline.name}, with Welch's 95% interval.")
+    rows.sort(key=partial(_position, sweep.ranked))
+    return Leaderboard(sweep.columns, rows, sweep.ranked, sweep.axis, notes)
 
 
-def _entrant(name: str, run: OpenRun, patterns: Sequence[str], last: int) -> _Entrant:
-    for file in run.listing.matching(patterns):
-        file.preload()
-    keys = run.keys("scalar", patterns)
-    readings = {key: reading(run.scalars(*key, x="step"), last) for key in keys}
-    return _Entrant(name, run.status, run.hparams, readings)
+class _Sweep:
+    """The entries of the runs, all read on one basis and up to one place."""
 
+    def __init__(self, runs: Mapping[str, OpenRun], question: Question, survey: Survey) -> None:
+        self._runs, self._survey = runs, survey
+        axis, target = _target(question.at)
+        self.request = Request(
+            tuple(question.keys),
+            question.sort,
+            question.split,
+            question.rank,
+            question.last,
+            question.best,
+            Basis(None, axis, question.higher_is_better),
+            None if isinstance(target, str) else target,
+        )
+        self.entries = self._read(runs, self.request)
+        self.profiles = grouping.profiles_of({name: runs[name] for name in self.entries}, survey)
+        self._hparams = grouping.differing({name: p.hparams for name, p in self.profiles.items()})
+        self.columns, self.ranked = self._columns()
+        self.axis = "step"
+        if self.ranked:
+            self._settle_basis(self.ranked)
+        if self.ranked and target is not None:
+            self._settle_place(self.ranked, is_common=target == "common")
 
-def reading(series: Series, last: int) -> Reading:
-    """The mean of the curve's `last` points, and its last step."""
-    if not len(series):
-        return Reading(None, None, series.definition)
-    values, definition = series.values, series.definition
-    if definition and reduced_names(definition).get(series.key.name) == "std":
-        values = values[series.counts > 1]  # the NaN of a single value is no sign of divergence
-    value = _mean(values[-last:]) if len(values) else None
-    return Reading(value, int(series.steps[-1]), definition)
+    def _read(self, names: Iterable[str], request: Request) -> dict[str, Entry]:
+        runs = {name: self._runs[name] for name in names}
+        return self._survey(runs, request, partial(entry_of, request=request)) if runs else {}
 
+    def _ask_again(self, is_stale: Callable[[Entry], bool], **changes: Any) -> None:
+        self.request = self.request._replace(**changes)
+        stale = [name for name, entry in self.entries.items() if is_stale(entry)]
+        self.entries |= self._read(stale, self.request)
 
-def _mean(values: Any) -> float:
-    """The mean of equal values is that value to the bit."""
-    if np.min(values) == np.max(values):
-        return float(values[0])
-    with np.errstate(all="ignore"):
-        return float(np.mean(values))
+    def _columns(self) -> tuple[list[Column], Column | None]:
+        """A column for each key that is meant, and the one that ranks the runs."""
+        request, readings = self.request, [entry.readings for entry in self.entries.values()]
+        found = {key for own in readings for key in own}
+        with_points = {key for own in readings for key, each in own.items() if each.has_points}
+        sort = [request.sort] if request.sort else []
+        insist_on_keys([*request.patterns, *sort], found, self._runs.values())
+        groups = [meant_by(pattern, found) for pattern in [*request.patterns, *sort]]
+        if not request.patterns:
+            groups.insert(0, [key for key in found if not is_monitored(key)])
+        keys = [key for meant in groups for key in _by_interest(meant, with_points)]
+        if request.split is not None and all(key.split != request.split for key in keys):
+            raise ValueError(f"none of these keys has the split {request.split!r}")
+        keys = in_split(list(dict.fromkeys(keys)), request.split)
 
-
-def _names(
-    entrants: Sequence[_Entrant], patterns: Sequence[str] | None, sort: str | None
-) -> list[str]:
-    """The columns' names, in order."""
-    known = {key.name for entrant in entrants for key in entrant.readings}
-    if patterns:
-        names = [name for pattern in patterns for name in _meant_by(pattern, known)]
-    else:
-        names = _default_names(entrants)
-    if sort:
-        names += _meant_by(sort, known)
-    return list(dict.fromkeys(names))
-
-
-def _default_names(entrants: Sequence[_Entrant]) -> list[str]:
-    """All names but the monitor's. The first ranks the runs, so those with no points come last."""
-    names, with_points = set(), set()
-    for entrant in entrants:
-        for key, (_, last_step, _) in entrant.readings.items():
-            if not is_monitored(key):
-                names.add(key.name)
-            if last_step is not None:
-                with_points.add(key.name)
-    return sorted(names, key=lambda name: (name not in with_points, interest(name)))
-
-
-def _meant_by(pattern: str, names: set[str]) -> list[str]:
-    """The names that match. A pattern that is a whole name means that name alone."""
-    if pattern in names:
-        return [pattern]
-    return sorted((name for name in names if matches(name, pattern)), key=natural)
-
-
-def _columns(
-    names: Sequence[str],
-    found: set[Key],
-    split: str | None,
-    readings: Iterable[Mapping[Key, Reading]],
-) -> list[Column]:
-    """A column for each split of each name. `split` chooses among those of a name that has it."""
-    splits: dict[str, list[Key]] = {name: [] for name in names}
-    for key in sorted(found, key=lambda key: natural(key.split or "")):
-        splits.get(key.name, []).append(key)
-    if split is not None and not any(Key(name, split) in found for name in names):
-        raise ValueError(f"none of these keys has the split {split!r}")
-    columns = []
-    for name, keys in splits.items():
-        if split is not None and Key(name, split) in found:
-            keys = [Key(name, split)]
+        likeliest = sorted(candidates(keys, request), key=lambda key: key not in with_points)
+        ranked = only_key(request.sort, likeliest) if request.sort else next(iter(likeliest), None)
+        splits, columns = Counter(key.name for key in keys), {}
         for key in keys:
             definitions = (own[key].definition for own in readings if key in own)
-            title = label(key) if len(keys) > 1 else name
-            columns.append(Column(title, key, direction(name, definitions)))
-    return columns
+            asked = request.basis.higher_is_better if key == ranked else None
+            title = label(key) if splits[key.name] > 1 else key.name
+            columns[key] = Column(title, key, direction(key.name, definitions, asked))
+        return list(columns.values()), columns[ranked] if ranked else None
+
+    def _settle_basis(self, ranked: Column) -> None:
+        """Have every run on the ranked key, and on the axis that most of them give that key."""
+        basis = self.request.basis._replace(key=ranked.key)
+        self._ask_again(lambda entry: entry.basis.key != ranked.key, basis=basis)
+        axes = Counter(entry.basis.axis for entry in self.entries.values() if entry.course)
+        self.axis = basis.axis or (axes.most_common(1)[0][0] if axes else None) or "step"
+        basis = Basis(ranked.key, self.axis, ranked.direction.higher_is_better)
+        self._ask_again(lambda entry: entry.basis != basis, basis=basis)
+
+    def _settle_place(self, ranked: Column, is_common: bool) -> None:
+        """Find the common place if that is asked for, and refuse a place that tells nothing."""
+        courses = {name: entry.course for name, entry in self.entries.items() if entry.course}
+        if not courses:
+            advice = suggestion(self.axis, some_names(self._runs.values()) - {self.axis})
+            message = f"no run has {ranked.title} along the axis {self.axis!r}"
+            raise ValueError("; ".join(filter(None, [message, advice])))
+        if is_common:
+            sound = [course for name, course in courses.items() if not self._ended_badly(name)]
+            common = min(course.end for course in sound or courses.values())
+            self._ask_again(lambda entry: not _ends_at(entry, common), place=common)
+        there = f"{self.axis}={place(self.request.place)}"
+        if all(entry.is_short for entry in self.entries.values()):
+            furthest = place(max(course.end for course in courses.values()))
+            raise ValueError(f"no run reached {there}: the furthest got to {furthest}")
+        if all(entry.place is None for entry in self.entries.values()):
+            raise ValueError(f"no run had logged {ranked.title} by {there}")
+
+    def _ended_badly(self, name: str) -> bool:
+        status = self.profiles[name].status if name in self.profiles else "failed"
+        return status in _BAD_ENDINGS or self.entries[name].has_diverged
+
+    def rows(self, entries: Mapping[str, Entry]) -> list[Row]:
+        return [
+            run_row(
+                self.profiles[name], self._hparams[name], entry, self.columns, self.request.best
+            )
+            for name, entry in entries.items()
+            if name in self.profiles
+        ]
+
+    def group_row(self, group: Group) -> Row:
+        """Without a place to compare at, a group's seeds are held against each other."""
+        rows = {row.name: row for row in self.rows({run: self.entries[run] for run in group.runs})}
+        if self.request.place is None:
+            seeds = {
+                name: (row.status, course)
+                for name, row in rows.items()
+                if not row.mark and (course := self.entries[name].course)
+            }
+            short, common = stragglers(seeds)
+            if common is not None:
+                ahead = [name for name in seeds if not _ends_at(self.entries[name], common)]
+                cut = self._read(set(ahead) - set(short), self.request._replace(place=common))
+                rows |= {row.name: row for row in self.rows(cut)}
+            rows |= {name: replace(rows[name], mark="short") for name in short}
+        return group_row(group, list(rows.values()), self.request.best)
+
+    def on_budgets(self, rows: Sequence[Row]) -> Iterator[str]:
+        """A note if runs that have finished, as far as is known, ended at different places."""
+        runs = [run for row in rows for run in row.members or [row] if not run.mark]
+        ended = [run.name for run in runs if run.status in ("finished", "unknown")]
+        courses = [course for name in ended if (course := self.entries[name].course)]
+        furthest = max((course.end for course in courses), default=0)
+        if any(falls_short(course, furthest) for course in courses):
+            span = f"{place(min(course.end for course in courses))} to {place(furthest)}"
+            yield f"The runs had unequal budgets ({self.axis} {span}): see --at common."
 
 
-def _sort_column(columns: Sequence[Column], sort: str | None) -> Column | None:
-    if not columns:
-        return None
-    names = _meant_by(sort, {each.key.name for each in columns}) if sort else [columns[0].key.name]
-    if len(names) > 1:
-        raise ValueError(f"{sort!r} matches {len(names)} keys: sort by one, such as {names[0]!r}")
-    candidates = [column for column in columns if column.key.name == names[0]]
-    if len(candidates) == 1 or candidates[0].key.split is None:
-        return candidates[0]
-    if sort:
-        raise several_splits([column.key for column in candidates])
-    return None
+def _target(at: At | None) -> tuple[str | None, Any]:
+    """The axis, if one is named, and the place: a number, "common" or None."""
+    axis, value = None, at
+    if isinstance(at, Mapping) and len(at) == 1:
+        ((axis, value),) = at.items()
+    elif isinstance(at, str):
+        axis, _, value = (part.strip() for part in at.rpartition("="))
+    if at is None or value == "common":
+        return axis or None, value
+    try:
+        number = float(value) if isinstance(value, str | Real) and value is not True else math.nan
+    except (ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"a place is a number, such as 500 or tokens=2e9, or common, not {at!r}")
+    return axis or None, int(number) if number.is_integer() else number
 
 
-def several_splits(keys: Sequence[Key]) -> SeveralSplitsError:
-    splits = ", ".join(repr(key.split) for key in keys)
-    return SeveralSplitsError(f"{keys[0].name!r} has the splits {splits}")
+def _ends_at(entry: Entry, where: float) -> bool:
+    """Whether the run's ranked key ends at this place, and none of its other keys goes on."""
+    is_there = entry.course is not None and entry.course.end == where
+    return is_there and entry.ends_with_ranked_key
 
 
-def _row(entrant: _Entrant, hparams: dict[str, Any], columns: Sequence[Column]) -> Row:
-    name, status, _, readings = entrant
-    own = {each.title: readings.get(each.key, Reading(None, None, None)) for each in columns}
-    step = max((each.step for each in own.values() if each.step is not None), default=None)
-    metrics = {title: each.value for title, each in own.items()}
-    return Row(name, status, step, hparams, metrics)
+def _by_interest(keys: Sequence[Key], with_points: set[Key]) -> list[Key]:
+    """The keys, with each name's splits side by side. Names that have no points come last."""
+    likeliest = sorted(keys, key=lambda key: (key not in with_points, interest(key)))
+    names = {name: at for at, name in enumerate(dict.fromkeys(key.name for key in likeliest))}
+    return sorted(keys, key=lambda key: (names[key.name], in_order(key)))
 
 
-def _group_rows(
-    rows: Iterable[Row], hparams: Mapping[str, grouping.Hparams], group_by: Sequence[str]
-) -> list[Row]:
-    by_name = {row.name: row for row in rows}
-    grouped = []
-    for values, names in grouping.groups(hparams, group_by).items():
-        shared = dict(zip(group_by, values, strict=True))
-        grouped.append(group_row(shared, [by_name[name] for name in names]))
-    return grouped
+def _position(ranked: Column, row: Row) -> tuple[int, float]:
+    """A sort key that puts the best row first. Ties keep their order."""
+    value = row.metrics[ranked.title]
+    if value is None or not math.isfinite(value):
+        return _POSITIONS[row.mark], math.inf
+    return _POSITIONS[row.mark], -value if ranked.direction.higher_is_better else value
 
 
-def group_row(hparams: dict[str, Any], members: Sequence[Row]) -> Row:
-    """The row of a group that shares these hparams. Its means leave out NaN and infinities."""
-    metrics: dict[str, float | None] = {}
-    std: dict[str, float | None] = {}
-    count = {}
-    for title in members[0].metrics:
-        cells = (row.metrics[title] for row in members)
-        values = [value for value in cells if value is not None]
-        finite = list(filter(math.isfinite, values))
-        metrics[title] = _mean(finite or values) if values else None
-        with np.errstate(all="ignore"):
-            std[title] = float(np.std(finite, ddof=1)) if len(finite) > 1 else None
-        count[title] = len(finite)
-    statuses = [row.status for row in members]
-    return Row(
-        name=settings(hparams),
-        status=statuses[0] if len(set(statuses)) == 1 else tally(statuses),
-        step=max((row.step for row in members if row.step is not None), default=None),
-        hparams=hparams,
-        metrics=metrics,
-        members=tuple(members),
-        std=std,
-        count=count,
+def _baseline(
+    groups: Sequence[Row],
+    runs: Mapping[str, OpenRun],
+    texts: Sequence[str],
+    ranked: Column,
+    survey: Survey,
+) -> Row:
+    """The one group that has runs which meet the conditions."""
+    wanted = [condition for text in texts for condition in conditions.several(text)]
+    chosen, name = conditions.meeting(runs, wanted, survey), ", ".join(wanted)
+    matching = [row for row in groups if any(run.name in chosen for run in row.members)]
+    if len(matching) != 1:
+        examples = some([row.name for row in matching or groups], 2, "; ")
+        found = f"{len(matching)} groups:" if matching else "no group; there are"
+        raise ValueError(f"the baseline {name} matches {found} {examples}")
+    (baseline,) = matching
+    seeds = 0 if _POSITIONS[baseline.mark] else baseline.count[ranked.title]
+    others = [row.count[ranked.title] for row in groups if row is not baseline]
+    if seeds < 2:
+        left = "only one seed" if seeds else "no seed"
+        raise ValueError(
+            f"an interval takes two seeds, and the baseline {name} has {left} to count"
+        )
+    if max(others, default=0) < 2:
+        reason = "no other group has more than one seed" if others else "there is no other group"
+        raise ValueError(f"an interval takes two groups of two seeds, and {reason}")
+    return baseline
+
+
+def _on_ranking(question: Question, ranked: Column, axis: str, where: float | None) -> str:
+    which = "best" if question.best else "last"
+    points = (
+        f"mean of the {which} {question.last:,} points" if question.last > 1 else f"{which} point"
     )
+    if question.best and question.last > 1:
+        points += " in a row"
+    if where is not None:
+        points += f" up to {axis}={place(where)}"
+    return f"Ranked by {ranked.title}, {points}: {ranked.direction}."
 
 
-def _ranked(rows: Iterable[Row], column: Column | None) -> list[Row]:
-    """The rows best first, then the diverged ones, then the empty ones. Ties keep their order."""
-
-    def rank(row: Row) -> tuple[int, float]:
-        value = row.metrics[column.title] if column else None
-        if column is None or value is None or not math.isfinite(value):
-            return _MARKS.index(row.mark), math.inf
-        return _MARKS.index(row.mark), -value if column.direction.higher_is_better else value
-
-    return sorted((replace(row, mark=_mark(row, column)) for row in rows), key=rank)
-
-
-def _mark(row: Row, column: Column | None) -> Mark:
-    """A run whose loss is NaN has diverged, however good its last score was."""
-    judged = [column.title] if column else list(row.metrics)
-    if all(row.metrics[title] is None for title in judged):
-        return "empty"
-    judged += [title for title in row.metrics if "loss" in title.rpartition("/")[2].lower()]
-    is_finite = all(math.isfinite(row.metrics[title] or 0.0) for title in judged)
-    return None if is_finite else "diverged"
+def _on_seeds(groups: Sequence[Row]) -> Iterator[str]:
+    left_out = [run for row in groups for run in row.members if run.mark]
+    if left_out:
+        marks = tally(str(run.mark) for run in left_out)
+        yield f"Left out of the means: {marks} ({some([run.name for run in left_out], 2)})."
+    if any(
+        all(run.status == "running" for run in row.members if not run.mark) and row.mark is None
+        for row in groups
+    ):
+        yield "Seeds that are all still running are taken where all of them have been."

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from aiotb.format.points import is_monitored
-from aiotb.queries.leaderboard import leaderboard
-from aiotb.queries.patterns import interest
+from aiotb.queries.cells import cells_of
+from aiotb.queries.keys import interest
+from aiotb.queries.leaderboard import Question, leaderboard
 from aiotb.reading.opened import OpenRun
 from aiotb.reading.series import OVERVIEW, overview
 from aiotb.render import html
-from aiotb.render.wording import counted, label, number, setting
+from aiotb.render.wording import counted, label
 
 _MOST_RUNS, _MOST_NAMES, _MOST_HPARAMS = 30, 4, 8
 _MOST_KEYS = 40  # of a single run
@@ -17,7 +18,7 @@ _MOST_KEYS = 40  # of a single run
 
 def run_as_html(run: OpenRun) -> str:
     keys, rows = run.keys(), []
-    for key in sorted(keys, key=lambda key: interest(key.name))[:_MOST_KEYS]:
+    for key in sorted(keys, key=interest)[:_MOST_KEYS]:
         series = run.scalars(*key, x="step")
         trend = html.curve(series.steps, series.values, width=160, height=24)
         rows.append([label(key), *overview(series), trend])
@@ -29,32 +30,23 @@ def run_as_html(run: OpenRun) -> str:
 
 def runs_as_html(runs: Mapping[str, OpenRun]) -> str:
     """A leaderboard of the first runs and a few keys. A look must not read a whole sweep."""
-    shown = list(islice(runs.items(), _MOST_RUNS))
-    board = leaderboard(shown, _telling_names(run for _, run in shown))
-    hparams = dict(islice(board.hparam_titles().items(), _MOST_HPARAMS))
-    headings = ["run", "status", "step", *hparams.values()]
-    headings += [f"{column.title} {column.direction.arrow}" for column in board.columns]
-    rows = [
-        [
-            row.name,
-            f"{row.status}, {row.mark}" if row.mark else row.status,
-            "-" if row.step is None else str(row.step),
-            *(setting(row.hparams.get(name, "-")) for name in hparams),
-            *("-" if value is None else number(value) for value in row.metrics.values()),
-        ]
-        for row in board.rows
-    ]
+    shown = dict(islice(runs.items(), _MOST_RUNS))
+    board = leaderboard(shown, Question(_telling_names(shown.values())))
+    cells = cells_of(board, board.rows)
+    further_hparams = [each for each in cells if each.kind == "hparam"][_MOST_HPARAMS:]
+    cells = [each for each in cells if each not in further_hparams]
     caption = counted(len(runs), "run")
     if len(runs) > len(shown):
         caption += f", of which these are the first {len(shown)}; summary() ranks them all"
-    return html.table(caption, headings, rows)
+    rows = zip(*(each.texts for each in cells), strict=True)
+    return html.table(" ".join([f"{caption}.", *board.notes]), [each.title for each in cells], rows)
 
 
 def _telling_names(runs: Iterable[OpenRun]) -> list[str]:
     """The names of most interest in the first run that has logged any points."""
     for run in runs:
         names: list[str] = []
-        for key in sorted(run.keys(), key=lambda key: interest(key.name)):
+        for key in sorted(run.keys(), key=interest):
             if key.name not in names and not is_monitored(key) and len(run.scalars(*key, x="step")):
                 names.append(key.name)
             if len(names) == _MOST_NAMES:

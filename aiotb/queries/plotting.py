@@ -7,7 +7,7 @@ from aiotb.format.points import Key
 from aiotb.messages import warn
 from aiotb.queries import grouping
 from aiotb.queries.charts import Groups, View, chart, insist_on_axis
-from aiotb.queries.patterns import insist_on_keys, interest
+from aiotb.queries.keys import interest, keys_by_run
 from aiotb.reading.opened import OpenRun
 from aiotb.render.lines import Chart
 from aiotb.render.wording import natural, settings, some
@@ -16,15 +16,18 @@ _MOST_CHARTS = 24
 _LONGEST_LABEL = 40  # characters
 
 
-def lines_of(runs: Mapping[str, OpenRun], group_by: Sequence[str], band: bool) -> Groups:
+def lines_of(
+    runs: Mapping[str, OpenRun], over: Sequence[str], group_by: Sequence[str], band: bool
+) -> Groups:
     """A line for each run, or a band for each group or for all the runs."""
-    hparams = {name: run.hparams for name, run in runs.items()}
-    if not (group_by or band):
-        labels = _labels(grouping.differing(hparams))
-        return {label: {name: runs[name]} for name, label in labels.items()}
+    if over or group_by:
+        groups = grouping.groups_of(runs, over=over, group_by=group_by).groups
+        return {group.name: {name: runs[name] for name in group.runs} for group in groups}
+    if band:
+        return {"": dict(runs)}
+    hparams = {name: grouping.hparams_of(run) for name, run in runs.items()}
     return {
-        settings(dict(zip(group_by, values, strict=True))): {name: runs[name] for name in names}
-        for values, names in grouping.groups(hparams, group_by).items()
+        label: {name: runs[name]} for name, label in _labels(grouping.differing(hparams)).items()
     }
 
 
@@ -39,10 +42,9 @@ def _labels(differing: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
 
 def charts(groups: Groups, patterns: Sequence[str] | None, view: View) -> list[Chart]:
     """A chart for each name that matches. A warning tells of the runs that lack the axis."""
-    runs = [run for members in groups.values() for run in members.values()]
-    found = {key for run in runs for key in run.keys("scalar", patterns)}
-    insist_on_keys(patterns, found, runs)
-    insist_on_axis(runs, view.x)
+    runs = {name: run for members in groups.values() for name, run in members.items()}
+    found = {key for own in keys_by_run(runs, patterns).values() for key in own}
+    insist_on_axis(runs.values(), view.x)
     made = [chart(groups, name, view) for name in _names(found, patterns, view.split, view.x)]
     if lacking := list(dict.fromkeys(name for each in made for name in each.without_axis)):
         warn(f"not drawn, for lack of the axis {view.x!r}: {some(lacking)}", UserWarning)

@@ -7,24 +7,21 @@ documentation and check the arguments. The rest of aiotb uses what lies behind t
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
-import numpy as np
-
 from aiotb.attempts.status import Attempt, Status
 from aiotb.format import media
-from aiotb.format.media.extras import require
 from aiotb.format.points import Definition, Key, Kind
-from aiotb.queries import bands, grouping, plotting
+from aiotb.pickles import public
+from aiotb.queries import bands, conditions, grouping, plotting
 from aiotb.queries.bands import Bins, Spread
 from aiotb.queries.charts import View
-from aiotb.queries.frames import to_frame, to_frame_of_runs
-from aiotb.queries.leaderboard import Leaderboard, SeveralSplitsError, leaderboard, several_splits
+from aiotb.queries.frames import leaderboard_frame, to_frame, to_frame_of_runs
+from aiotb.queries.keys import SeveralSplitsError, listed
+from aiotb.queries.leaderboard import At, Question, leaderboard
 from aiotb.queries.notebook import run_as_html, runs_as_html
-from aiotb.queries.patterns import listed
 from aiotb.reading.direction import direction
 from aiotb.reading.finding import Place
 from aiotb.reading.opened import OpenRun, Record, open_run, open_runs
 from aiotb.reading.series import Series, part_of
-from aiotb.render.wording import natural
 from aiotb.storage import Location, StorageOptions
 
 if TYPE_CHECKING:
@@ -40,6 +37,7 @@ class _BestFields(NamedTuple):
     value: float
 
 
+@public
 class Best(_BestFields):
     """The name of the best run, and the point that made it so."""
 
@@ -78,6 +76,7 @@ def read_runs(
     return Runs({name: Run(opened) for name, opened in runs.items()})
 
 
+@public
 class Run:
     """A stored run, as `read` returns it. Each call reports the damage that it meets."""
 
@@ -217,6 +216,7 @@ class Run:
         return get(named[0])
 
 
+@public
 class Runs(Mapping[str, Run]):
     """Runs by name. Any mapping of names to runs makes one, such as a selection from another."""
 
@@ -244,6 +244,10 @@ class Runs(Mapping[str, Run]):
         keys: str | Sequence[str] | None = None,
         *,
         last: int = 1,
+        best: bool = False,
+        at: At | None = None,
+        over: str | Sequence[str] = (),
+        baseline: str | Sequence[str] = (),
         sort: str | None = None,
         split: str | None = None,
         group_by: str | Sequence[str] = (),
@@ -251,25 +255,34 @@ class Runs(Mapping[str, Run]):
     ) -> "pandas.DataFrame":
         """A row for each run, best first: the table of `aiotb compare`, indexed by name.
 
-        Its columns are the status, the last step, the hparams that differ, and the mean of each
-        key's `last` points. `keys` are names, groups or globs. Rows are ranked by `sort` or else by
-        the first key, and `attrs["ranked_by"]` says which way. Diverged and empty runs come last,
-        and the column `mark` then names them. With `group_by` there is a row for each group, and
-        each key also has "<key> std" and "<key> count".
+        Its columns are the status, the step, the hparams that differ, and the mean of each key's
+        `last` points. `keys` are names, groups or globs. Rows are ranked by `sort` or else by the
+        first key. Short, diverged and empty runs come last, and the column `mark` then names them.
+        `attrs["ranked_by"]` says which way is better, and `attrs["notes"]` what was done.
+
+        `best` takes the ranked key's best point, and the other keys at that step. `at` takes the
+        values at or before a place: 500 on the ranked key's axis, `{"tokens": 2e9}`, or "common".
+
+        With `over="seed"` or `group_by`, there is a row for each group, and each key also has
+        "<key> std" and "<key> count". With a `baseline` such as "lr=0.1", it also has "<key>
+        difference" and Welch's 95% interval, "<key> low" and "<key> high", which need SciPy.
         """
+        question = Question(
+            keys=listed(keys),
+            last=last,
+            best=best,
+            at=at,
+            over=listed(over),
+            group_by=listed(group_by),
+            baseline=listed(baseline),
+            sort=sort,
+            split=split,
+            higher_is_better=higher_is_better,
+        )
         try:
-            ranking = leaderboard(
-                self._opened.items(),
-                listed(keys),
-                last=last,
-                sort=sort,
-                split=split,
-                group_by=listed(group_by),
-                higher_is_better=higher_is_better,
-            )
+            return leaderboard_frame(leaderboard(self._opened, question))
         except SeveralSplitsError as error:
             raise ValueError(f"{error}: choose one with split=") from None
-        return _to_frame(ranking)
 
     def plot(
         self,
@@ -277,6 +290,7 @@ class Runs(Mapping[str, Run]):
         *,
         split: str | None = None,
         x: str | None = None,
+        over: str | Sequence[str] = (),
         group_by: str | Sequence[str] = (),
         band: bool = False,
         bins: Bins = "auto",
@@ -285,26 +299,26 @@ class Runs(Mapping[str, Run]):
     ) -> "Figure":
         """As `Run.plot`, with a curve for each run. The legend names the hparams that differ.
 
-        With `group_by`, each group is drawn as its mean within one standard deviation; with `band`,
-        all the runs are. `bins` is as for `spread`.
+        With `over` or `group_by`, each group is drawn as its mean within one standard deviation;
+        with `band`, all the runs are. `bins` is as for `spread`.
         """
         from aiotb.render.figures import figure
 
-        groups = plotting.lines_of(self._opened, listed(group_by), band)
+        groups = plotting.lines_of(self._opened, listed(over), listed(group_by), band)
         view = View(x, split, smooth, bins=bins)
         return figure(plotting.charts(groups, listed(keys), view), log=log)
 
-    def where(self, predicate: Callable[[Run], object] | None = None, /, **hparams: Any) -> "Runs":
-        """The runs that have these hparams and, if a predicate is given, satisfy it.
+    def where(self, /, *tests: str | Callable[[Run], object], **values: Any) -> "Runs":
+        """The runs that meet every condition, such as "lr<0.01", and satisfy every function.
 
-        A nested hparam is `optimizer={"lr": 0.1}` or `**{"optimizer/lr": 0.1}`.
+        `seed=1` is short for "seed=1". A nested hparam is "optimizer/lr=0.1", `optimizer={"lr":
+        0.1}` or, if no other ends so, `lr=0.1`. `KeyError` names a column that no run has.
         """
-        chosen = self._runs
-        if hparams:
-            chosen = {name: run for name, run in self.items() if grouping.has(run.hparams, hparams)}
-        if predicate is not None:
-            chosen = {name: run for name, run in chosen.items() if predicate(run)}
-        return Runs(chosen)
+        texts = [test for test in tests if isinstance(test, str)]
+        equalities = [conditions.equal(*pair) for pair in grouping.flat(values).items()]
+        chosen = conditions.meeting(self._opened, [*texts, *equalities])
+        functions = [test for test in tests if not isinstance(test, str)]
+        return Runs({name: self[name] for name in chosen if all(f(self[name]) for f in functions)})
 
     def group_by(self, *hparams: str) -> dict[tuple[Any, ...], "Runs"]:
         """The runs under each tuple of these hparams' values, in the order of those values.
@@ -312,10 +326,13 @@ class Runs(Mapping[str, Run]):
         A run that lacks one has None for it, and a list is given as a tuple. `KeyError` names an
         hparam that no run has.
         """
-        groups = grouping.groups({name: run.hparams for name, run in self.items()}, hparams)
-        return {
-            values: Runs({name: self[name] for name in names}) for values, names in groups.items()
-        }
+        profiles = grouping.profiles_of(self._opened)
+        known, members = grouping.hparam_names(profiles.values()), {}
+        columns = [grouping.groupable(name, known) for name in hparams if profiles]
+        for group in grouping.grouped(list(profiles.values()), group_by=hparams).groups:
+            values = (group.hparams.get(column.removeprefix("hparams/")) for column in columns)
+            members.setdefault(tuple(map(grouping.hashable, values)), []).extend(group.runs)
+        return {values: Runs({name: self[name] for name in own}) for values, own in members.items()}
 
     def scalars(
         self, name: str, split: str | None = None, *, x: str | None = None
@@ -380,7 +397,7 @@ class Runs(Mapping[str, Run]):
 
     def differing_hparams(self) -> dict[str, dict[str, Any]]:
         """For each run, the hparams that not all runs share. Nested names read "model/depth"."""
-        return grouping.differing({name: run.hparams for name, run in self.items()})
+        return grouping.differing({name: grouping.flat(run.hparams) for name, run in self.items()})
 
     def to_pandas(self, *, wide: bool = False) -> "pandas.DataFrame":
         """As `Run.to_pandas`, with the run as the first column or, if `wide`, index level."""
@@ -395,27 +412,5 @@ class Runs(Mapping[str, Run]):
         if not keys or (name, None) in keys:
             return None
         if len(keys) > 1:
-            keys.sort(key=lambda key: natural(key.split or ""))
-            raise KeyError(f"{several_splits(keys)}: name one of them")
+            raise KeyError(f"{SeveralSplitsError(keys)}: name one of them")
         return keys[0].split
-
-
-def _to_frame(ranking: Leaderboard) -> "pandas.DataFrame":
-    library, rows = require("pandas", extra="pandas", by="summary"), ranking.rows
-    columns: dict[str, Any] = {"status": [row.status for row in rows]}
-    columns["step"] = library.array([row.step for row in rows], "Int64")
-    for name, title in ranking.hparam_titles().items():
-        columns[title] = [row.hparams.get(name) for row in rows]
-    for title, _, _ in ranking.columns:
-        columns[title] = np.array([row.metrics[title] for row in rows], float)
-        if rows[0].members:
-            columns[f"{title} std"] = np.array([row.std[title] for row in rows], float)
-            columns[f"{title} count"] = [row.count[title] for row in rows]
-    if any(row.mark for row in rows):
-        columns["mark"] = [row.mark or "" for row in rows]
-    frame: pandas.DataFrame = library.DataFrame(
-        columns, library.Index([row.name for row in rows], name="run")
-    )
-    ranked = ranking.sorted_by
-    frame.attrs["ranked_by"] = ranked and f"{ranked.title}: {ranked.direction}"
-    return frame

@@ -14,6 +14,8 @@ from aiotb.format.points import Definition
 
 # Each pattern is matched against a part's words, in lower case and separated by single spaces.
 _LOSSES = r"(?!gloss|lossless|lossy)[a-z]*loss[a-z]*|nll|xent|[a-z]*cross ?entropy"
+LOSS_GLOBS = "*[Ll][Oo][Ss][Ss]*", "*[Nn][Ll][Ll]*", "*[Xx][Ee][Nn][Tt]*", "*[Cc]ross*[Ee]ntropy*"
+"""They match the name of every loss, and serve to pass over the files of most other keys."""
 # These win over the other words of their part: `error_top1` and `loss_reward` are better low.
 _ERRORS = rf"{_LOSSES}|err(or)?s?|n?r?mse|mae|ppl|perplexity|[wc]er|fid"
 _LOWER = (
@@ -75,7 +77,7 @@ class Direction(NamedTuple):
 
     @property
     def arrow(self) -> str:
-        return "↑" if self.higher_is_better else "↓"
+        return "↑?" if self.is_assumed else "↑" if self.higher_is_better else "↓"
 
     @property
     def is_assumed(self) -> bool:

@@ -1,12 +1,17 @@
-"""Keys, numbers and ages, as short as a narrow screen needs them."""
+"""Keys, numbers and ages as text: as short as a narrow screen needs them, or fit for JSON."""
 
+import json
 import math
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
+from typing import Any
 
 from aiotb.format.points import Key
+
+_WORDS = re.compile(r"[^-_/=,: ]*[-_/=,: ]+|.+", re.DOTALL)  # each with the separator after it
 
 
 def label(key: Key) -> str:
@@ -15,6 +20,29 @@ def label(key: Key) -> str:
 
 def number(value: float) -> str:
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
+
+
+def place(where: float | None) -> str:
+    """A step in full, and a place on any other axis to four digits."""
+    if where is None:
+        return "-"
+    return str(where) if isinstance(where, int) and abs(where) < 10**9 else number(where)
+
+
+def for_json(value: object, largest_integer: float = math.inf) -> Any:
+    """The value as plain data. JSON has no NaN or Infinity, so those are strings."""
+    match value:
+        case None | bool() | str():
+            return value
+        case int():
+            return value if abs(value) <= largest_integer else str(value)
+        case float():
+            return value if math.isfinite(value) else json.dumps(value)
+        case Mapping():
+            return {str(name): for_json(item, largest_integer) for name, item in value.items()}
+        case list() | tuple():
+            return [for_json(item, largest_integer) for item in value]
+    return str(value)
 
 
 def counted(count: int, noun: str) -> str:
@@ -42,10 +70,39 @@ def shortened(text: str, longest: int) -> str:
     return f"{text[:start]}…{text[len(text) - (longest - 1 - start) :]}"
 
 
-def shortened_apart(texts: Sequence[str], longest: int) -> list[str]:
-    """The texts shortened, or all left whole if two of them would then look the same."""
-    short = [shortened(text, longest) for text in texts]
-    return short if len(set(short)) == len(set(texts)) else list(texts)
+def apart(texts: Sequence[str], longest: int) -> list[str]:
+    """The texts, shortened to the parts in which they differ. No two come to look the same."""
+    short = {text: shortened(text, longest) for text in texts}
+    alike = defaultdict(list)  # the long ones, by how they begin
+    for text in short:
+        if len(text) > longest:
+            alike[text[: longest // 3]].append(text)
+    for family in alike.values():
+        if len(family) > 1:
+            short.update(zip(family, _differences(family, longest), strict=True))
+    is_clear = len(set(short.values())) == len(short)
+    return [short[text] for text in texts] if is_clear else list(texts)
+
+
+def _differences(texts: Sequence[str], longest: int) -> list[str]:
+    """The texts without the beginning that they share or, if need be, without any shared word."""
+    words = [_WORDS.findall(text) for text in texts]
+    start = _shared_length([own[:-1] for own in words])
+    ends = ["…" * (start > 0) + "".join(own[start:]) for own in words]
+    if max(map(len, ends)) <= longest:
+        return ends
+    shared = set.intersection(*map(set, words))
+    gaps = ["".join("…" if word in shared else word for word in own) for own in words]
+    parts = [re.sub("[-_/=,: ]*…+", "…", text) for text in gaps]
+    start = max(0, _shared_length(texts) - 3)  # for texts that are one long word
+    from_there = [f"…{text[start:]}" for text in texts]
+    tries = [[shortened(text, longest) for text in each] for each in (parts, from_there)]
+    return next((each for each in (*tries, parts) if len(set(each)) == len(texts)), list(texts))
+
+
+def _shared_length(sequences: Sequence[Sequence[str]]) -> int:
+    """How many items all the sequences begin with."""
+    return len(list(takewhile(lambda items: len(set(items)) == 1, zip(*sequences, strict=False))))
 
 
 def setting(value: object) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, Array, Definition, reduced_names
-from aiotb.queries.patterns import insist_on
+from aiotb.queries.keys import insist_on
 from aiotb.reading.listing import matches
 from aiotb.settings import inputs
 

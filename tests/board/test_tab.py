@@ -10,7 +10,7 @@ import pytest
 
 import aiotb
 from aiotb.board.sweep import survey
-from aiotb.queries.leaderboard import leaderboard
+from aiotb.queries.leaderboard import Question, leaderboard
 from aiotb.reading.opened import open_runs
 from aiotb.render.lines import smoothed
 from tests.support.aiotb_board import LocalBoard
@@ -40,20 +40,20 @@ def test_the_table_has_the_numbers_of_compare(seeds):
     answer = seeds.ask("runs", last=20)
     assert answer["keys"] == [REWARD]
     assert answer["metrics"][0]["higherIsBetter"]
-    opened = open_runs(run.path for run in runs.values()).items()
+    opened = open_runs(run.path for run in runs.values())
     shown = {
         r["name"]: (r["status"], r["step"], r["hparams"], r["metrics"]) for r in answer["rows"]
     }
     assert shown == {
         row.name: ("finished", row.step, row.hparams, [row.metrics["reward"]])
-        for row in leaderboard(opened, last=20).rows
+        for row in leaderboard(opened, Question(last=20)).rows
     }
     assert all(row["age"] >= 0 for row in answer["rows"])
 
     groups = seeds.ask("groups", runs=list(runs), by=["lr"], metrics=[REWARD], last=20)
     assert {each["name"]: (each["metrics"], each["deviations"]) for each in groups} == {
         row.name: ([row.metrics["reward"]], [row.std["reward"]])
-        for row in leaderboard(opened, last=20, group_by=["lr"]).rows
+        for row in leaderboard(opened, Question(last=20, group_by=["lr"])).rows
     }
 
 

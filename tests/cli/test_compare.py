@@ -1,7 +1,6 @@
 """compare, and what show, watch and check say of a sweep and of a run's status."""
 
 import contextlib
-import gc
 import json
 import math
 import os
@@ -14,7 +13,6 @@ import pytest
 import aiotb
 from aiotb.cli.watched import Watched
 from aiotb.reading.finding import find_runs
-from aiotb.reading.growing import GrowingFile
 from aiotb.storage.local import LocalStore
 from tests.support import foreign
 from tests.support.runs import log
@@ -60,6 +58,8 @@ def test_the_leaderboard_of_groups(cli, sweep):
         "0.001     3  finished                 2          51 ± 1",
         "0.1       3  2 finished, 1 failed     2  81 ± 1.4 (n=2)  1 diverged",
         "Ranked by reward, last point: lower is better, as asked.",
+        "Left out of the means: 1 diverged (0.1-2).",
+        "A group pools runs that differ in amp: see --over.",
     ]
     best = strict(cli("compare", "runs", "--group-by=lr", "--json").out)[0]
     assert (best["hparams"], best["metrics"]) == ({"lr": 0.1}, {"reward": 81})
@@ -229,43 +229,6 @@ def test_watch_reads_an_idle_run_once_and_a_growing_one_bit_by_bit(cli, monkeypa
         assert min(start for path, start, _ in reads if "loss" in path) > 1_000_000
     look()
     assert watched.status == "finished"
-
-
-@pytest.mark.parametrize("records_its_status", [True, False])
-def test_watch_lets_go_of_the_points_of_a_run_that_has_ended(cli, monkeypatch, records_its_status):
-    def look(width=80):
-        listing = find_runs(["run"])["run"]
-        if not records_its_status:
-            sizes = {path: size for path, size in listing.sizes.items() if "loss" in path}
-            listing = listing._replace(sizes=sizes)
-        watched.update(listing)
-        return watched.curves(watched.keys, width)["loss", None].steps[-1]
-
-    def holds_points():
-        gc.collect()
-        files = (each for each in gc.get_objects() if type(each) is GrowingFile)
-        return any(file.store.location == watched.path for file in files)
-
-    now = 0
-    monkeypatch.setattr("aiotb.cli.watched.monotonic", lambda: now)
-    with aiotb.SyncLogger("run") as logger:
-        log(logger, "loss", [(0, 1)])
-        logger.flush()
-        watched = Watched(find_runs(["run"])["run"], None)
-        log(logger, "loss", [(1, 1)])
-        logger.flush()
-        assert [look(), look()] == [1, 1]
-        assert holds_points()
-        log(logger, "loss", [(2, 1)])
-    assert [look(), look()] == [2, 2]
-    assert holds_points() != records_its_status
-    now = 601
-    assert [look(), look(width=40)] == [2, 2]
-    assert not holds_points()
-
-    with aiotb.SyncLogger("run") as logger:
-        log(logger, "loss", [(3, 1)])
-    assert look() == 3
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")

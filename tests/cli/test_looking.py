@@ -59,8 +59,8 @@ def test_show_keeps_a_long_name_whole_and_its_figures_in_line(cli):
     assert cli("show", "run").out.splitlines()[1:] == [
         "key   last  best  at step  count  age  trend",
         name,
-        "         2   3 ↑        0      3   2h  ▇▁▄",
-        "損失     2   3 ↑        0      3   2h  ▇▁▄",
+        "         2  3 ↑?        0      3   2h  ▇▁▄",
+        "損失     2  3 ↑?        0      3   2h  ▇▁▄",
     ]
 
 

@@ -208,7 +208,7 @@ def test_notebook_views_are_well_formed_and_keep_names_as_text(tmp_path):
         assert name in "".join(page.itertext())
         assert not {"script", "b", "i"} & {element.tag for element in page.iter()}
     assert re.search("<polyline.*<path", runs["a"]._repr_html_())
-    assert "0 runs" in runs.where(nothing=1)._repr_html_()
+    assert "0 runs" in runs.where(name="nothing")._repr_html_()
 
 
 def test_an_axis_holds_another_keys_latest_value(tmp_path):

@@ -32,7 +32,7 @@ def run(sweep: Sweep, query: Query) -> dict[str, Any]:
         return {
             "path": snapshot.run.path,
             "status": snapshot.status,
-            "hparams": for_json(grouping.flat(snapshot.hparams)),
+            "hparams": for_json(grouping.hparams_of(snapshot.run)),
             "attempts": for_json(attempts),
             "stalls": for_json(stalls),
             "stallCount": len(snapshot.stalls),

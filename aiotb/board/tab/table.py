@@ -10,10 +10,10 @@ from aiotb.board.tab.asking import key_from, those_left
 from aiotb.board.web import BadQueryError, Query, for_json
 from aiotb.format.points import Key, Kind
 from aiotb.queries import grouping
-from aiotb.queries.leaderboard import Reading, Row, group_row, reading
-from aiotb.queries.patterns import interest
+from aiotb.queries.keys import interest
+from aiotb.queries.readings import Reading, Request, entry_of
+from aiotb.queries.rows import Row, group_row
 from aiotb.reading.direction import direction
-from aiotb.render.wording import natural
 
 _SURVEY_SECONDS = 0.5
 _MOST_METRICS, _DEFAULT_METRICS = 50, 3
@@ -32,8 +32,8 @@ def runs(sweep: Sweep, query: Query) -> dict[str, Any]:
     metrics, last = _metrics(query), query.between("last", 1, _MOST_LAST, 1)
     with sweep.reading(key.name for key in metrics or ()) as snapshots:
         held, is_complete = survey(snapshots.values(), _keys_held, _SURVEY_SECONDS)
-        scalars = sorted((key for key, kind in held if kind == "scalar"), key=_by_interest)
-        tables = sorted((key for key, kind in held if kind == "table"), key=_by_interest)
+        scalars = sorted((key for key, kind in held if kind == "scalar"), key=interest)
+        tables = sorted((key for key, kind in held if kind == "table"), key=interest)
         if metrics is None:
             metrics = scalars[: 1 if len(snapshots) > _MANY_RUNS else _DEFAULT_METRICS]
         rows = dict(answers(snapshots.values(), partial(_row, metrics, last)))
@@ -74,10 +74,13 @@ def groups(sweep: Sweep, query: Query) -> list[dict[str, Any]]:
         found = answers(those_left(snapshots, names), partial(_row, metrics, last))
         rows = {row.name: row for _, row in found}
     # After a filter, none of the runs may have one of the hparams. They then share None.
-    hparams = {name: dict.fromkeys(by) | grouping.flat(row.hparams) for name, row in rows.items()}
+    profiles = [
+        grouping.Profile(name, row.status, dict.fromkeys(by) | row.hparams)
+        for name, row in rows.items()
+    ]
     grouped = [
-        group_row(dict(zip(by, values, strict=True)), [rows[name] for name in members])
-        for values, members in grouping.groups(hparams, by).items()
+        group_row(group, [rows[name] for name in group.runs], best=False)
+        for group in grouping.grouped(profiles, group_by=by).groups
     ]
     return [
         {
@@ -103,23 +106,19 @@ def _keys_held(snapshot: Snapshot) -> set[tuple[Key, Kind]]:
     return {(key, kind) for kind in _LISTED_KINDS for key in snapshot.keys(kind)}
 
 
-def _by_interest(key: Key) -> tuple[object, ...]:
-    return interest(key.name), natural(key.split or "")
-
-
 def _row(metrics: list[Key], last: int, snapshot: Snapshot) -> Row:
     readings = {str(key): _cell(snapshot, key, last).reading for key in metrics}
     step = max((each.step for each in readings.values() if each.step is not None), default=None)
     values = {title: each.value for title, each in readings.items()}
-    return Row(snapshot.name, snapshot.status, step, snapshot.hparams, values)
+    return Row(
+        snapshot.name, snapshot.status, step, step, grouping.hparams_of(snapshot.run), values
+    )
 
 
 def _cell(snapshot: Snapshot, key: Key, last: int) -> _Cell:
     def work_out() -> _Cell:
-        if key not in snapshot.scalar_keys(key.name):
-            return _Cell(Reading(None, None, None), None)
-        series = snapshot.run.scalars(*key)
-        return _Cell(reading(series, last), float(series.wall_times[-1]) if len(series) else None)
+        reading = entry_of(snapshot.run, Request((key,), last=last)).readings.get(key, Reading())
+        return _Cell(reading, reading.wall_time)
 
     return snapshot.remembered(("cell", key, last), work_out)
 

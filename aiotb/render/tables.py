@@ -1,11 +1,23 @@
-"""Tables of text whose columns line up."""
+"""Text for a terminal: users' words made harmless, statuses in colour, and columns that line up."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from rich.text import Text
 
+from aiotb.format.escapes import printable
+
 GAP = 2
+
+_STYLES = {"running": "green", "failed": "red", "killed": "red", "interrupted": "yellow"}
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def styled(status: str) -> Text:
+    return Text(status, _STYLES.get(status, ""))
 
 
 class Column(NamedTuple):
