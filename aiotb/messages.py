@@ -38,6 +38,9 @@ def _made_safe(record: logging.LogRecord) -> bool:
 
 log = _HarmlessLog(logging.getLogger("aiotb"))
 log.logger.addFilter(_made_safe)
+training_log = logging.getLogger("aiotb.training")
+"""What the reporter and the presets say to a person."""
+training_log.addFilter(_made_safe)
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -1,13 +1,13 @@
 """When and what to log: triggers, windows, the reporter and questions about a run's past."""
 
 from aiotb.storage.memory import MemoryRun
-from aiotb.training.directories import run_directory
+from aiotb.training.base import run_directory
 from aiotb.training.gather import Gather
-from aiotb.training.position import Position
 from aiotb.training.reporter import Reporter
 from aiotb.training.stopping import EarlyStopping
 from aiotb.training.summary import Summary, summarize
 from aiotb.training.triggers import (
+    Position,
     Trigger,
     every_epoch,
     every_seconds,

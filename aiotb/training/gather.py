@@ -17,10 +17,10 @@ from queue import SimpleQueue
 from typing import Any, Self
 
 from aiotb.errors import ClosedError
+from aiotb.messages import training_log as log
 from aiotb.pipeline.caller.waiting import Operation, Wait
 from aiotb.pipeline.shared.lockless import Flag
 from aiotb.settings import inputs
-from aiotb.training.console import log
 
 _GOODBYE = (math.inf, "")
 _MOST_TIMEOUTS = 2  # in a row; after that nobody waits until the missing rank is heard from

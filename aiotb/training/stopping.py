@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from aiotb.format.points import Definition, Key
 from aiotb.loggers.calls import definition_of
+from aiotb.messages import training_log as log
 from aiotb.reading.direction import higher_is_better_for
 from aiotb.reading.series import Point
 from aiotb.settings import inputs
-from aiotb.training.console import log
-from aiotb.training.position import Position
+from aiotb.training.triggers import Position
 
 if TYPE_CHECKING:
     from aiotb.queries.runs import Run

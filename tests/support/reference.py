@@ -44,7 +44,7 @@ TOPICS = {
     "wandb": ("The stand-in for wandb", "integrations.wandb"),
     "frameworks": ("Adapters for frameworks", "integrations"),
     "training": ("The reporter", "training.reporter training storage.memory"),
-    "triggers": ("Triggers", "training.triggers training.position"),
+    "triggers": ("Triggers", "training.triggers"),
     "distributed": ("Ray and ranks", "integrations.ray integrations.torch_distributed"),
     "presets": ("Presets for BigDL, Burn and Swift", "training.presets"),
     "more-presets": (

@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from aiotb.loggers.calls import Done
 from aiotb.storage.naming import sub_run
-from aiotb.training.directories import below
-from aiotb.training.position import Position
-from aiotb.training.presets.preset import Opener, Preset
-from aiotb.training.triggers import Alarm, Trigger
+from aiotb.training.base import Opener, Preset, below
+from aiotb.training.triggers import Alarm, Position, Trigger
 from aiotb.training.windows import count_of, merged, numbers_of, ratio, window_of
 
 if TYPE_CHECKING:

@@ -11,13 +11,13 @@ from aiotb.format import lines
 from aiotb.format.escapes import printable
 from aiotb.format.points import Key
 from aiotb.loggers.calls import Done, definition_of, put_entry, session_of
+from aiotb.messages import training_log as log
 from aiotb.reading.series import Series
 from aiotb.reading.text_logs import TextLog, TextLogs, spelled
 from aiotb.settings import inputs
 from aiotb.settings.inputs import naming_the_key
 from aiotb.storage import Location, Store, store_at
-from aiotb.training.console import log
-from aiotb.training.presets.preset import Opener, Preset
+from aiotb.training.base import Opener, Preset
 from aiotb.training.summary import Summary, summarize
 
 if TYPE_CHECKING:

@@ -7,13 +7,12 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 
 from aiotb.loggers.calls import Done
+from aiotb.messages import training_log as log
 from aiotb.settings import inputs
 from aiotb.settings.inputs import naming_the_key
 from aiotb.storage import Location
-from aiotb.training.console import log
-from aiotb.training.position import Position
-from aiotb.training.presets.preset import Opener, Preset
-from aiotb.training.triggers import every_steps, first_steps, geometric
+from aiotb.training.base import Opener, Preset
+from aiotb.training.triggers import Position, every_steps, first_steps, geometric
 from aiotb.training.windows import count_of
 
 __all__ = ["Handle", "ProgressWriter", "Totals"]

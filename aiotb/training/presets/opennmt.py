@@ -9,12 +9,11 @@ from typing import Any, NamedTuple, Self
 
 from aiotb.format.escapes import printable
 from aiotb.loggers.calls import Done
+from aiotb.messages import training_log as log
 from aiotb.settings import inputs
 from aiotb.storage.memory import MemoryRun
-from aiotb.training.console import log
-from aiotb.training.directories import run_directory
+from aiotb.training.base import Opener, Preset, run_directory
 from aiotb.training.gather import Gather
-from aiotb.training.presets.preset import Opener, Preset
 from aiotb.training.windows import Window, count_of, numbers_of, perplexity_of, ratio
 
 __all__ = ["ReportManager", "Statistics"]

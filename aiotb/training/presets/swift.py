@@ -9,8 +9,7 @@ from typing import Any
 
 from aiotb.loggers.calls import Done, definition_of, put_entry, session_of
 from aiotb.settings import inputs
-from aiotb.training.directories import below
-from aiotb.training.presets.preset import Opener, Preset
+from aiotb.training.base import Opener, Preset, below
 from aiotb.training.windows import Window, count_of, numbers_of
 
 __all__ = ["StatisticsLogger"]

@@ -1,5 +1,0 @@
-"""What the training layer says to a person."""
-
-import logging
-
-log = logging.getLogger("aiotb.training")
