@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from aiotb.format.points import Definition, Key
-from aiotb.loggers.calls import definition_of
 from aiotb.messages import training_log as log
 from aiotb.reading.direction import higher_is_better_for
 from aiotb.reading.series import Point
@@ -121,7 +120,7 @@ class Referee:
             _pass_over_round(self._stop, f"the validation at step {at.step}")
         else:
             point = Point(at.step, values[name], at.epoch)
-            _judge_round(self._stop, point, definition_of(logger, name))
+            _judge_round(self._stop, point, logger.definition(name))
             self.has_stopped |= self._stop.should_stop
 
     def warn_if_never_asked(self, training_split: str | None) -> None:

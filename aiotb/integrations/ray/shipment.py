@@ -128,7 +128,7 @@ class Unpacker:
         (name, split), kind = self._shipment.keys[int(slot["route"])]
         packer = self._session.packer
         if isinstance(attachment, Line):
-            return [packer.line(name, attachment.text, split)]
+            return [packer.scalars([name], [attachment], 0, split, 1, None)]
 
         def draft() -> Draft:
             return Draft(len(attachment), lambda _tag: Event.FromString(attachment))

@@ -18,7 +18,7 @@ from aiotb.format.draft import Draft, SideFile
 from aiotb.format.points import SLOT, Array, is_ascending, pack_point, pack_slot
 from aiotb.pipeline.caller import tensors
 from aiotb.pipeline.caller.keys import Keys
-from aiotb.pipeline.shared.batch import NO_ROUTE, Attachments, Entry, Instruction, Line
+from aiotb.pipeline.shared.batch import NO_ROUTE, Attachment, Attachments, Entry, Instruction, Line
 from aiotb.pipeline.shared.setup import Claim
 from aiotb.settings import inputs
 from aiotb.settings.inputs import naming_the_key
@@ -72,10 +72,10 @@ class Packer:
             taken = []
             for culprit.name, value in zip(names, values, strict=True):
                 planned = self._keys.plan(culprit.name, split)
-                deferred = self._defer_tensors and tensors.defer(value)
-                if deferred:
+                attachment = self._attachment_for(value)
+                if attachment:
                     token = _token()
-                    attachments[token] = deferred
+                    attachments[token] = attachment
                     taken.append((planned, token, 0.0))
                 else:
                     taken.append((planned, 0, inputs.real(value)))
@@ -83,9 +83,8 @@ class Packer:
                 pack_slot(self._keys.claim(planned), token, step, number, wall_time, count)
                 for planned, token, number in taken
             ]
-        return Entry(
-            b"".join(slots), len(slots), attachments, len(attachments) * _ATTACHMENT_OVERHEAD
-        )
+        size = sum(getattr(each, "size", 0) + _ATTACHMENT_OVERHEAD for each in attachments.values())
+        return Entry(b"".join(slots), len(slots), attachments, size)
 
     def series(
         self, name: Any, values: Any, steps: Any, split: Any, count: Any, wall_time: Any, most: int
@@ -134,13 +133,6 @@ class Packer:
         with naming_the_key(name, split):
             return self._drafted(self._keys.plan(name, split, kind), draft, step, wall_time)
 
-    def line(self, name: Any, text: str, split: Any) -> Entry:
-        """Only for a logger whose output is text."""
-        with naming_the_key(name, split):
-            route, token = self._keys.claim(self._keys.plan(name, split)), _token()
-        slot = pack_slot(route, token, 0, 0.0, time(), 1)
-        return Entry(slot, 1, {token: Line(text)}, len(text) + _ATTACHMENT_OVERHEAD)
-
     def untagged(
         self,
         kind: str,
@@ -151,6 +143,12 @@ class Packer:
     ) -> Entry:
         with naming_the_key(kind, split):
             return self._drafted(self._keys.plan_untagged(split), draft, step, wall_time)
+
+    def _attachment_for(self, value: Any) -> Attachment | None:
+        """In a number's place, a preset may give a `Line` of text or a record's own `Draft`."""
+        if isinstance(value, Line | Draft):
+            return value
+        return tensors.defer(value) if self._defer_tensors else None
 
     def _plain(
         self,

@@ -27,6 +27,10 @@ class Line(NamedTuple):
 
     text: str
 
+    @property
+    def size(self) -> int:
+        return len(self.text)
+
 
 class DeferredValue(NamedTuple):
     """A private copy of one number on a device. The writer fetches it before a sink sees it."""

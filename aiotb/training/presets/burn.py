@@ -10,8 +10,9 @@ import numpy as np
 from aiotb.format import lines
 from aiotb.format.escapes import printable
 from aiotb.format.points import Key
-from aiotb.loggers.calls import Done, definition_of, put_entry, session_of
+from aiotb.loggers.calls import Done
 from aiotb.messages import training_log as log
+from aiotb.pipeline.shared.batch import Line
 from aiotb.reading.series import Series
 from aiotb.reading.text_logs import TextLog, TextLogs, spelled
 from aiotb.settings import inputs
@@ -39,6 +40,7 @@ class MetricLogger(Preset[Done]):
         self, opener: Opener[Done], path: Location, *, evaluation: bool = False, **options: Any
     ) -> None:
         super().__init__(opener, path, output="text", **options)
+        self._store = store_at(path, options.get("storage_options"))
         self._evaluation = evaluation
         self._names: dict[Hashable, str] = {}
         self._epoch: int | None = None
@@ -80,7 +82,7 @@ class MetricLogger(Preset[Done]):
             self._epoch = epoch
         for name, value, count in checked:
             if isinstance(value, str):
-                post(put_entry, logger, session_of(logger).packer.line(name, value, place))
+                post(logger.scalar, name, Line(value), 0, split=place)
             elif count:
                 post(logger.scalar, name, value, 0, split=place, count=count)
         return self._outbox.send()
@@ -144,13 +146,11 @@ class MetricLogger(Preset[Done]):
         """The highest epoch that has a file, tagged ones included; 0 if there is none."""
         if self._evaluation:
             log.warning("A logger in evaluation mode has no epochs.")
-        store = session_of(self.logger).store
-        return self._outbox.ask(lambda _: 0 if self._evaluation else _highest_epoch(store))
+        return self._outbox.ask(lambda _: 0 if self._evaluation else _highest_epoch(self._store))
 
     def split_exists(self, split: str) -> Any:
         """Whether anything is stored below `<path>/<split>`."""
-        store = session_of(self.logger).store
-        return self._outbox.ask(lambda _: split in _splits_of(store))
+        return self._outbox.ask(lambda _: split in _splits_of(self._store))
 
     def _place(self, split: str, tag: str | None) -> str | None:
         """The split under which aiotb stores Burn's split and tag, such as "test/my-set"."""
@@ -192,7 +192,7 @@ class MetricLogger(Preset[Done]):
                 series = run.scalars(name, place)
             except KeyError:
                 return otherwise
-            definition = definition_of(self.logger, name) or series.definition
+            definition = self.logger.definition(name) or series.definition
             return question(replace(series, definition=definition))
 
         return self._outbox.ask(answer, raw=raw)

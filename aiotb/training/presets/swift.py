@@ -3,11 +3,10 @@
 import math
 import os
 from collections.abc import Mapping
-from functools import partial
 from time import time
 from typing import Any
 
-from aiotb.loggers.calls import Done, definition_of, put_entry, session_of
+from aiotb.loggers.calls import Done
 from aiotb.settings import inputs
 from aiotb.training.base import Opener, Preset, below
 from aiotb.training.windows import Window, count_of, numbers_of
@@ -112,11 +111,10 @@ class StatisticsLogger(Preset[Done]):
         from aiotb.format.events import description_of
         from aiotb.format.media.scalars import scalar
 
-        definition = definition_of(self.logger, tag)
+        definition = self.logger.definition(tag)
         about = description_of(definition) if definition else ""
-        draft = partial(scalar, value, display_name=self._display_names[tag], description=about)
-        entry = session_of(self.logger).packer.record(tag, "scalar", draft, step, split, wall_time)
-        self._outbox.post(put_entry, self.logger, entry)
+        draft = scalar(value, display_name=self._display_names[tag], description=about)
+        self._outbox.post(self.logger.scalar, tag, draft, step, split=split, wall_time=wall_time)
 
 
 def _matthews_correlation(tp: float, tn: float, fp: float, fn: float) -> float:
