@@ -44,12 +44,6 @@ _SMALL = 1 << 11  # bytes that hold a file's header and beginning, or any ending
 _LONGEST_CRASH_REPORT = 1 << 16  # bytes
 
 
-def next_name(store: Store, attempt: str, rank: int, world_size: int) -> str:
-    """The name for a new journal. Its number follows the others', whatever the clock says."""
-    numbers = re.findall(r"/([0-9]{1,18})\.", "/".join(["", *store.names(FOLDER)]))
-    return name_of(1 + max(map(int, numbers), default=0), attempt, rank, world_size)
-
-
 def name_of(number: int, attempt: str, rank: int, world_size: int) -> str:
     return f"{number:06}.{attempt}.r{rank}.w{world_size}"
 
@@ -92,7 +86,12 @@ class Journal:
         """The attempt's id, which is also in the headers of its event files."""
         if self._name:
             return self._name["attempt"]
-        return str(self._first("header").note.header.attempt)
+        return str(self.header.attempt)
+
+    @cached_property
+    def header(self) -> Message:
+        """That of an event file. It is an empty one if aiotb did not write the file."""
+        return self._first("header").note.header
 
     @property
     def rank(self) -> int:
@@ -106,6 +105,11 @@ class Journal:
     @property
     def host(self) -> str:
         return str(self.beginning.note.beginning.host)
+
+    @property
+    def process(self) -> str:
+        """Who ran the attempt, in words."""
+        return f"process {self.beginning.note.beginning.pid} on {self.host}"
 
     @cached_property
     def beginning(self) -> Message:
@@ -199,6 +203,12 @@ def journals_by_folder(store: Store, sizes: dict[str, int]) -> list[list[Journal
     return []
 
 
+def last_editions(journals: Iterable[Journal]) -> list[Journal]:
+    """Those that have files of their own, oldest first."""
+    own = sorted((each for each in journals if each.has_own_file), key=lambda each: each.order)
+    return list({journal.name: journal for journal in own}.values())
+
+
 def interleaved(rows: Iterable[list[Journal]]) -> list[Journal]:
     """Merge rows that keep their own order. Between two rows, only the clocks can decide."""
     filled = [row for row in rows if row]
@@ -240,8 +250,7 @@ def _may_be_journal(path: str, size: int) -> bool:
 
 
 def _oldest_first(journals: list[Journal]) -> list[Journal]:
-    journals = sorted(journals, key=lambda journal: journal.order)
-    journals = list({journal.name: journal for journal in journals}.values())  # the last editions
-    in_own_files = [journal for journal in journals if journal.has_own_file]
+    in_own_files = last_editions(journals)
     in_event_files = [journal for journal in journals if not journal.has_own_file]
+    in_event_files.sort(key=lambda journal: journal.path)
     return interleaved([in_own_files, in_event_files])

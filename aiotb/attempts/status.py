@@ -7,6 +7,7 @@ from time import time
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from aiotb.attempts import processes, stacks
+from aiotb.attempts.jobs import jobs_of, rivals_of
 from aiotb.attempts.journals import HEARTBEAT_INTERVAL, Journal, interleaved
 from aiotb.format import events
 from aiotb.format.secrets import masked
@@ -121,29 +122,23 @@ def outcome_of_run(folders: list[list[Journal]]) -> RunOutcome:
     return RunOutcome(sorted(outcomes, key=blame))
 
 
-def jobs_in(journals: list[Journal]) -> list[list[Journal]]:
-    """One folder's journals, in a list for each job. A rank that turns up again begins a job."""
-    jobs: list[dict[int, Journal]] = []
-    world_size = 0
-    for journal in journals:
-        if not jobs or journal.rank in jobs[-1] or not _fits(journal, world_size):
-            jobs.append({})
-        jobs[-1][journal.rank], world_size = journal, journal.world_size
-    return [list(job.values()) for job in jobs]
-
-
 def _outcomes_of_ranks(journals: list[Journal]) -> list[Outcome]:
     """The outcome of each rank's latest attempt, less the ranks that the job no longer has.
 
     Ranks open one after another. While a restarted job runs, a rank that has not yet reopened must
-    not make it look failed, so then only the attempts of the latest job count.
+    not make it look failed, so then only the attempts of the latest job count. The same
+    goes for an earlier job that still runs beside the latest.
     """
     world_size = journals[-1].world_size
     latest = {journal.rank: journal for journal in journals if _fits(journal, world_size)}
     outcomes = {rank: _outcome(journal) for rank, journal in latest.items()}
-    of_last_job = [outcomes[each.rank] for each in jobs_in(journals)[-1] if each.rank in outcomes]
+    jobs = jobs_of(journals)
+    of_last_job = [outcomes[each.rank] for each in jobs[-1] if each.rank in outcomes]
     if any(outcome.status == "running" for outcome in of_last_job):
         return of_last_job
+    for rival in rivals_of(min(jobs[-1], key=lambda journal: journal.rank), journals):
+        if _outcome(rival).status == "running":
+            return [_outcome(each) for job in jobs if rival in job for each in job]
     return list(outcomes.values())
 
 

@@ -11,6 +11,7 @@ from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from aiotb.attempts import stacks
+from aiotb.attempts.jobs import jobs_of
 from aiotb.attempts.status import (
     BAD_ENDS,
     NO_SIGNAL,
@@ -20,7 +21,6 @@ from aiotb.attempts.status import (
     Status,
     attempt_of,
     blame,
-    jobs_in,
     outcome_of_run,
     worst,
 )
@@ -104,7 +104,7 @@ def short_cause(run: OpenRun) -> str | None:
 def launches(run: OpenRun) -> list[Launch]:
     """The run's launches, oldest first."""
     found = []
-    for job in (job for journals in run.journals for job in jobs_in(journals)):
+    for job in (job for journals in run.journals for job in jobs_of(journals)):
         attempts = [attempt_of(each, run.hparams_of(each)) for each in job if each.has_begun]
         attempts.sort(key=lambda each: blame(each) if each.status in BAD_ENDS else (9, each.rank))
         ends = [each.ended for each in attempts if each.ended is not None]

@@ -26,6 +26,7 @@ _UNPORTABLE = re.compile(
 _NOT_ON_WINDOWS = r'|[\x01-\x1f\\:<>"|?*]|[. ]\Z'  # it drops a name's last dot or space
 _ESCAPING = re.compile(r"\x00|\A\.(?=\.?\Z)" + _NOT_ON_WINDOWS * (os.name == "nt"))
 _STAMP = re.compile(r"events\.out\.tfevents\.(\d{10})")
+_MICROSECONDS = re.compile(r"\.(\d{6})\.[0-9a-f]{8}")
 _HINT = re.compile(r"\.r(\d{1,9})\.(key|split|run)-([0-9a-f]{12})(\.copy|\.append)?\.aiotb\Z")
 
 
@@ -85,6 +86,10 @@ def is_by_guest(file_name: str) -> bool:
     return file_name.endswith((".copy.aiotb", ".append.aiotb"))
 
 
+def is_by_appender(file_name: str) -> bool:
+    return file_name.endswith(".append.aiotb")
+
+
 def hint_in(file_name: str) -> str | None:
     """The end of a logger's file name, which all its files in that directory share."""
     match = _HINT.search(file_name)
@@ -94,6 +99,19 @@ def hint_in(file_name: str) -> str | None:
 def mark_of(attempt: str) -> str:
     """What the names of an attempt's files have in them, after the time."""
     return attempt[:8]
+
+
+def mark_in(file_name: str) -> str:
+    """The mark of the attempt that wrote a logger's file. Any other file's name is its own mark."""
+    match = _HINT.search(file_name)
+    return file_name[: match.start()].rpartition(".")[2] if match else file_name
+
+
+def time_in(file_name: str) -> float:
+    """When a file was made, or 0. Other producers' names give only whole seconds."""
+    stamp = _STAMP.match(file_name)
+    fraction = _MICROSECONDS.search(file_name)
+    return float(f"{stamp[1]}.{fraction[1] if fraction else 0}") if stamp else 0
 
 
 def hinted(file_name: str) -> tuple[int, Home | None]:

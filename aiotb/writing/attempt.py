@@ -11,6 +11,7 @@ are written often enough to bound that reading, and seldom enough to be a small 
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
+from aiotb.attempts.jobs import Jobs
 from aiotb.format.points import Definition, Key, Role, groups_above
 from aiotb.pipeline.shared.setup import Setup
 from aiotb.storage import naming
@@ -19,7 +20,6 @@ from aiotb.writing.outputs import Output
 from aiotb.writing.resume import checkpoints
 from aiotb.writing.resume.cuts import Resumer
 from aiotb.writing.resume.earlier_files import raise_steps
-from aiotb.writing.resume.jobs import Jobs
 from aiotb.writing.resume.opening import Opening
 from aiotb.writing.routes import Route
 from aiotb.writing.steps import Steps

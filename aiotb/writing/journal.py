@@ -4,11 +4,14 @@ The journal never gets in the way of the points. A note that cannot be written r
 counted nowhere, and no note brings back a run that has been deleted.
 """
 
+import contextlib
 from functools import cached_property
 from time import monotonic, time
 
 from aiotb.attempts import journals, processes
+from aiotb.attempts.jobs import Jobs
 from aiotb.format import events, hparams
+from aiotb.messages import log
 from aiotb.pipeline.shared.batch import Attachments, JournalNote
 from aiotb.pipeline.shared.setup import Setup
 from aiotb.settings import ranks
@@ -16,6 +19,7 @@ from aiotb.storage.store import Appender, Store
 from aiotb.writing.outputs import AppendOutput
 
 _RETRY_INTERVAL = 5.0  # seconds
+_BEATS_BEFORE_RIVALS_SHOW = 4  # a job on another machine shows that it lives by its heartbeats
 
 
 class _ReplacedObject(Appender):
@@ -34,13 +38,13 @@ class _ReplacedObject(Appender):
 
 
 class _OwnFile(AppendOutput):
-    def __init__(self, setup: Setup, world: ranks.Launch) -> None:
+    def __init__(self, setup: Setup, world: ranks.Launch, jobs: Jobs) -> None:
         super().__init__(setup.store)
-        self._attempt, self._world = setup.attempt, world
+        self._attempt, self._world, self._jobs = setup.attempt, world, jobs
 
     @cached_property
     def _name(self) -> str:
-        return journals.next_name(self.store, self._attempt, *self._world[:2])
+        return self._jobs.next_name(self._attempt, *self._world[:2])
 
     @cached_property
     def _object(self) -> Appender:
@@ -65,13 +69,16 @@ class JournalWriter:
         self._setup = setup
         self._output: AppendOutput | None = None
         self._heartbeat_due = monotonic() + journals.HEARTBEAT_INTERVAL
+        self._beats = 0
+        self._unwarned: tuple[int, float] | None = None  # the rank and the start, until it warns
 
     def begin(self, world: ranks.Launch, shared_file: AppendOutput | None = None) -> None:
         """The journal gets a file of its own, or shares one to which nothing is written yet."""
         setup, options = self._setup, self._setup.options
         if not setup.keeps_journal:
             return
-        self._output = shared_file or _OwnFile(setup, world)
+        jobs = Jobs(setup.store)
+        self._output = shared_file or _OwnFile(setup, world, jobs)
         who = processes.own_identity()._asdict()
         who |= {"host": processes.host_name(), "rank": world.rank, "world_size": world.world_size}
         started = time() if setup.reopenings else setup.opened
@@ -80,6 +87,9 @@ class JournalWriter:
             given = hparams.typed_record(setup.opened, options.hparams)
             self._output.begin_files_with(given, "hparams")
         self.restore()
+        self._unwarned = world.rank, started
+        # A second listing finds a job that opened in the same instant. In a bucket it is too dear.
+        self._warn_of_a_rival(Jobs(setup.store) if setup.store.appendable else jobs)
 
     def paths(self) -> list[str]:
         return [self._output.path] if self._output and self._output.path else []
@@ -100,6 +110,9 @@ class JournalWriter:
         if now >= self._heartbeat_due:
             self._heartbeat_due = now + journals.HEARTBEAT_INTERVAL
             self._write(events.note(time(), heartbeat=True))
+            self._beats += 1
+            if self._beats == _BEATS_BEFORE_RIVALS_SHOW:
+                self._warn_of_a_rival(Jobs(self._setup.store))
         return self._heartbeat_due - now
 
     def end(self, status: str, error: str | None, wall_time: float) -> None:
@@ -108,6 +121,17 @@ class JournalWriter:
         if self._output is not None:
             self._output.release()
         self._output = None
+
+    def _warn_of_a_rival(self, jobs: Jobs) -> None:
+        with contextlib.suppress(OSError):
+            if self._unwarned and (rival := jobs.rival(self._setup.attempt, *self._unwarned)):
+                self._unwarned = None
+                log.warning(
+                    "%s is open in another live job too, as the same rank: %s. Where both log one "
+                    'key, their points mix. Give each job a path of its own, or mode="append".',
+                    self._setup.store.location,
+                    rival.process,
+                )
 
     def _write(
         self, record: bytes, standing: str | None = None, may_make_file: bool = False

@@ -1,12 +1,14 @@
 """Opening a run: listing it, checking that the options fit it, and rewinding it if asked.
 
-Nothing is written here. The records of a rewind only join `pending`, so an opening that is refused
+No record is written here. Those of a rewind only join `pending`, so an opening that is refused
 or that fails leaves the run as it was.
 """
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from aiotb.attempts.jobs import Jobs
+from aiotb.attempts.journals import Journal
 from aiotb.errors import RefusalError
 from aiotb.format import hparams
 from aiotb.format.points import NO_EPOCH
@@ -19,7 +21,6 @@ from aiotb.storage import naming
 from aiotb.writing.directories import Directories
 from aiotb.writing.outputs import Output
 from aiotb.writing.resume import checkpoints, targets
-from aiotb.writing.resume.jobs import Jobs
 from aiotb.writing.resume.past import Past, outline_of
 from aiotb.writing.resume.rewind import Rewind
 
@@ -55,6 +56,8 @@ class Opening:
         if options.mode == "new":
             self._refuse_an_old_run(jobs)
         if options.world_size != 1 or self.other_ranks:
+            if jobs.are_unrecorded and not store.is_write_only:
+                jobs = self._count_earlier_jobs()
             self.directories.job = jobs.joined_by(options.rank, options.world_size)
         is_leader = options.rank == 0 and options.world_size > 0
         gone = sorted(rank for rank in self.other_ranks if is_leader and rank >= options.world_size)
@@ -72,8 +75,25 @@ class Opening:
             before = jobs.last_hparams()
             if before is None:
                 before = self._hparams_of_format_1()
-            self._warn_of_changes(before, options.hparams)
+            if before is not None:
+                self._warn_of_changes(before, options.hparams)
             self.directories.of("").add(hparams.records(self._setup.opened, options.hparams))
+
+    def _count_earlier_jobs(self) -> Jobs:
+        """A copy such as `cp -r run/*` has no journals, but its files still number their jobs."""
+        store, own = self._setup.store, self._setup.options.rank
+        others = (Past(store, outline_of(store, rank)) for rank in (self.other_ranks | {0}) - {own})
+        newest = {
+            naming.mark_in(earlier.newest): earlier.file(earlier.newest)
+            for past in (self.directories.past, *others)
+            for earlier in past.homes.values()
+        }
+        headers = (Journal(store, file.path, file.size).header for file in newest.values())
+        count = max((header.job for header in headers), default=0)
+        jobs = Jobs(store)  # listed after the files, since a fellow rank writes its journal first
+        if count and jobs.are_unrecorded:
+            jobs.record_earlier(count)
+        return jobs
 
     def _begin_as_guest(self) -> None:
         store = self._setup.store
@@ -125,23 +145,16 @@ class Opening:
         file = earlier.file(earlier.newest)
         return EventFile(file.store, file.path, min(file.size, _HEAD_OF_A_FILE)).contents.hparams
 
-    def _warn_of_changes(self, before: Mapping[str, Any] | None, now: Mapping[str, Any]) -> None:
-        if before is None:
-            return
-        old, new = (dict(hparams.flattened(each)) for each in (before, now))
-        shown = {
-            name: [repr(each[name]) if name in each else "not set" for each in (old, new)]
-            for name in old | new
-        }
+    def _warn_of_changes(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
         changes = [
             f"{name} was {was} and is {is_now}"
-            for name, (was, is_now) in shown.items()
-            if was != is_now and (name not in old or name not in new or old[name] != new[name])
+            for name, (was, is_now) in hparams.changes(before, now).items()
         ]
         if changes:
             log.warning(
-                "Resuming %s with other hparams: %s. If this is another experiment, give it a "
-                'path of its own; mode="new" refuses one that is taken.',
+                "Resuming %s with other hparams: %s. If it starts from the beginning, it is taken "
+                "for another experiment, and all earlier points are set aside. To keep the two "
+                'apart, give each a path of its own; mode="new" refuses one that is taken.',
                 self._setup.store.location,
                 some(changes, _MOST_NAMED, separator="; "),
             )
