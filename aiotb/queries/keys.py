@@ -75,13 +75,21 @@ def sought(patterns: Iterable[Pattern]) -> list[str]:
 
 
 def keys_by_run(
-    runs: Mapping[str, OpenRun], patterns: Sequence[Pattern] | None, survey: Survey = in_turn
+    runs: Mapping[str, OpenRun],
+    patterns: Sequence[Pattern] | None,
+    survey: Survey = in_turn,
+    *,
+    missing_ok: bool = False,
 ) -> dict[str, list[Key]]:
-    """Each run's scalar keys that the patterns mean, or all. A pattern must mean some key."""
+    """Each run's scalar keys that the patterns mean, or all.
+
+    Unless `missing_ok`, `ValueError` names a pattern that means no key.
+    """
     names = tuple(sought(patterns or ()))
     matching = survey(runs, ("keys", names), lambda run: run.keys("scalar", names))
     meant = {key for own in matching.values() for key in own}
-    insist_on_keys(patterns, meant, runs.values())
+    if not missing_ok:
+        insist_on_keys(patterns, meant, runs.values())
     if patterns:
         meant = {key for pattern in patterns for key in meant_by(pattern, meant)}
     return {name: sorted(meant.intersection(own), key=in_order) for name, own in matching.items()}

@@ -5,6 +5,7 @@ progress bar, and the board remembers each run's answer for as long as the run d
 """
 
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from typing import Protocol, TypeVar
 
 from aiotb.reading.opened import OpenRun
@@ -32,3 +33,12 @@ def in_turn(
         answers[name] = ask(run)
         run.release()
     return answers
+
+
+def remembering(
+    runs: Mapping[str, OpenRun], what: Hashable, ask: Callable[[OpenRun], T]
+) -> dict[str, T]:
+    """The survey for `LiveRuns`, which are asked again and again, and bound their own memory."""
+    if what is None:
+        return {name: ask(run) for name, run in runs.items()}
+    return {name: run.remembered(what, partial(ask, run)) for name, run in runs.items()}

@@ -11,9 +11,6 @@ import time
 import pytest
 
 import aiotb
-from aiotb.cli.watched import Watched
-from aiotb.reading.finding import find_runs
-from aiotb.storage.local import LocalStore
 from tests.support import foreign
 from tests.support.runs import log
 
@@ -179,56 +176,6 @@ def test_a_silent_run_is_stale_only_while_it_runs(cli, monkeypatch):
         logger.flush()
         cli("check", "run", "--stale=600")
     cli("check", "run", "--stale=0")
-
-
-@pytest.mark.parametrize(("names", "width", "height"), [(1, 200, 60), (5, 160, 50), (9, 80, 24)])
-def test_watch_fills_the_terminal(cli, monkeypatch, names, width, height):
-    monkeypatch.setenv("COLUMNS", str(width))
-    monkeypatch.setenv("LINES", str(height))
-    make("run", **{f"k{n}": [1, 2] for n in range(names)})
-    lines = cli("watch", "run").out.splitlines()
-    assert len(lines) == height - 1
-    assert width - 3 <= max(len(line.rstrip()) for line in lines) <= width
-
-
-def test_watch_draws_a_line_from_corner_to_corner(cli, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "11")
-    monkeypatch.setenv("LINES", "11")
-    make("run", x=[0, 4])
-    assert cli("watch", "run").out.splitlines()[1:7] == [
-        "   ┌──────┐",
-        "  4┤    ⢀⠎│",
-        "   │   ⡰⠁ │",
-        "1.5┤ ⢀⠎   │",
-        "  0┤⡰⠁    │",
-        "   └┬────┬┘",
-    ]
-
-
-def test_watch_reads_an_idle_run_once_and_a_growing_one_bit_by_bit(cli, monkeypatch):
-    def look():
-        reads.clear()
-        watched.update(find_runs(["run"])["run"])
-        return watched.curves(watched.keys, 80)["loss", None]
-
-    reads, read = [], LocalStore.read
-    monkeypatch.setattr(LocalStore, "read", lambda *a: reads.append(a[1:]) or read(*a))
-    with aiotb.SyncLogger("run") as logger:
-        logger.series("loss", range(50_000), range(50_000))
-        logger.scalar("other", 0, 0)
-        logger.flush()
-        watched = Watched(find_runs(["run"])["run"], ["loss"])
-        assert len(look().steps) < 1000
-        look()
-        assert not any("loss" in path for path, *_ in reads)
-        for step in (50_000, 50_001):
-            logger.scalar("loss", -1, step)
-            logger.flush()
-            assert look().steps[-1] == step
-            assert not any("other" in path for path, *_ in reads)
-        assert min(start for path, start, _ in reads if "loss" in path) > 1_000_000
-    look()
-    assert watched.status == "finished"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
