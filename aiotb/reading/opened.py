@@ -25,13 +25,14 @@ from aiotb.format.points import Array, Definition, Key, Kind
 from aiotb.format.schema import Message
 from aiotb.messages import warn
 from aiotb.pickles import public
+from aiotb.reading.axes import resumed_along
 from aiotb.reading.cache import Cache
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.finding import Place, find_runs
 from aiotb.reading.listing import Listing, event_files, matches, root_of, several_runs
 from aiotb.reading.metric_files.metric_file import metric_file_of
 from aiotb.reading.reducing import reduced_series
-from aiotb.reading.series import Series, along
+from aiotb.reading.series import OWN_AXES, Series, along
 from aiotb.reading.source import Damage, Source
 from aiotb.reading.stored import Stored, load
 from aiotb.reading.text_logs import TextLogs, spelled
@@ -268,16 +269,25 @@ class OpenRun:
         defined with, or else the step.
         """
         series = self._series(Key(name, split))
-        x_name = x or (series.definition and series.definition.x) or "step"
-        if x_name == "step":
-            return series
-        if x_name == "time":
-            return along(series, x_name, self._clock_for(series))
-        whole = self.of_rank(None)  # the axis may be logged by another rank
-        axis = _axis_key(x_name, split, whole.keys("scalar", [x_name]))
+        defined = series.definition and series.definition.x
+        if defined and (axis := self._axis(defined, split)) is not None:
+            series = resumed_along(series, axis, () if self.raw else self.restart_times)
+            if x in (None, defined):  # even a key that is named "step" or "time"
+                return series
+        x_name = x or defined or "step"
+        if x_name in OWN_AXES:
+            return along(series, x_name, self._clock_for(series) if x_name == "time" else None)
+        axis = self._axis(x_name, split)
         if axis is None and x is not None:
-            raise whole._unknown(Key(x_name, split), "scalar")
-        return along(series, x_name, axis and whole._series(axis))
+            raise self.of_rank(None)._unknown(Key(x_name, split), "scalar")
+        return along(series, x_name, axis)
+
+    def _axis(self, name: str, split: str | None) -> Series | None:
+        """The key that serves as an axis: of the curve's split, else of none, else of another."""
+        whole = self.of_rank(None)  # the axis may be logged by another rank
+        named = [key for key in whole.keys("scalar", [name]) if key.name == name]
+        key = min(named, key=lambda key: (key.split != split, key.split is not None), default=None)
+        return key and whole._series(key)
 
     def records(self, key: Key, kind: Kind) -> list[Record[Any]]:
         """A key's histograms, texts, tables or images, decoded, by step."""
@@ -383,12 +393,6 @@ def _may_hold_hparams(file: EventFile) -> bool:
     if file.home is None:
         return True
     return file.hinted_rank == 0 and root_of(file) == file.directory
-
-
-def _axis_key(name: str, split: str | None, keys: Sequence[Key]) -> Key | None:
-    """The key that serves as the axis: of the curve's split, else of none, else of another."""
-    named = [key for key in keys if key.name == name]
-    return min(named, key=lambda key: (key.split != split, key.split is not None), default=None)
 
 
 def _any_holds(files: Iterable[EventFile], key: Key, kind: Kind) -> bool:

@@ -67,18 +67,15 @@ class Series:
     def x(self) -> NDArray[Any]:
         """Each point's place on the axis that `x_name` names.
 
-        For "time", that is the seconds for which the run had been running. For a key, it is that
-        key's latest value at or before the point's step, and NaN before its first.
+        For "time", that is the seconds for which the run had been running. For a key, it is the
+        value that was logged in the same call, or else that key's latest value at or before the
+        point's step, and NaN before its first.
         """
-        if self.x_name == "step":
-            return self.steps
+        if isinstance(self._axis, Series):
+            return _paired(self, self._axis)
         if isinstance(self._axis, Clock):
             return self._axis.running_times(self.wall_times)
-        if self._axis is None:
-            return np.full(len(self), np.nan)
-        order = self._axis.steps.argsort(kind="stable")
-        reached = self._axis.steps[order].searchsorted(self.steps, side="right")
-        return np.concatenate([[np.nan], self._axis.values[order]]).take(reached)
+        return self.steps if self.x_name == "step" else np.full(len(self), np.nan)
 
     @property
     def higher_is_better(self) -> bool:
@@ -113,7 +110,26 @@ class Series:
 
 def along(series: Series, x_name: str, axis: Series | Clock | None = None) -> Series:
     """The series with this axis. `axis` is the run's clock for "time", and a key's own series."""
-    return series if x_name == series.x_name else replace(series, x_name=x_name, _axis=axis)
+    return replace(series, x_name=x_name, _axis=axis)
+
+
+def places_of(series: Series) -> Array:
+    """Where a table says that each point is: on the key that is its axis, or else at its step."""
+    return series.x if isinstance(series._axis, Series) else series.steps
+
+
+def _paired(series: Series, axis: Series) -> Array:
+    """The axis's value for each point. The points of one call share a step and a wall time."""
+    order = axis.steps.argsort(kind="stable")
+    steps, values, times = axis.steps[order], axis.values[order], axis.wall_times[order]
+    reached = steps.searchsorted(series.steps, side="right")
+    places = np.concatenate([[np.nan], values]).take(reached)
+    if (steps[1:] == steps[:-1]).any():  # several calls or processes have logged at one step
+        by_time = times.argsort(kind="stable")
+        call = by_time[times[by_time].searchsorted(series.wall_times, side="right") - 1]
+        is_same_call = (times[call] == series.wall_times) & (steps[call] == series.steps)
+        places[is_same_call] = values[call[is_same_call]]
+    return places
 
 
 def part_of(series: Series, which: slice | Array) -> Series:
@@ -134,13 +150,24 @@ def axis_of(series: Series) -> Quantity:
 def overview(series: Series) -> list[str]:
     """The series in a few figures, under the headings of `OVERVIEW`."""
     last_cells = best_cells = ["-", "-"]
+    places = places_of(series)
     if len(series):
-        last_cells = [number(series.values[-1]), str(series.steps[-1])]
+        last_cells = [number(series.values[-1]), _place(places[-1])]
     best = series.best()
     if best is not None:
         arrow = direction(series.key.name, [series.definition]).arrow
-        best_cells = [f"{number(best.value)} {arrow}", str(best.step)]
+        best_cells = [
+            f"{number(best.value)} {arrow}",
+            _place(places[series.values == best.value][0]),
+        ]
     return [*last_cells, *best_cells, f"{len(series):,}"]
+
+
+def _place(x: float) -> str:
+    """A whole number, such as a step, has all its digits. NaN is no place."""
+    if np.isnan(x):
+        return "-"
+    return str(int(x)) if np.isfinite(x) and x == int(x) else number(x)
 
 
 def is_further_reduction(series: Series) -> bool:

@@ -1,0 +1,97 @@
+"""One key as the axis of another: what a resume along that axis supersedes.
+
+A trainer that resumes from a checkpoint goes back along its own axis, such as "train/global_step",
+while the steps go on if they only count its calls to `log`. No file says so, since the writer knows
+steps alone. So the reader sets those points aside, by the rule that holds for steps: a key's first
+place in a launch cuts the earlier launches from that place on.
+
+The rule errs on the side of keeping points:
+
+- An axis that falls within a launch, as a learning rate does, is no progress and cuts nothing.
+- Where several points share a place, as in an epoch, a launch that goes on there cuts nothing.
+- A launch that stays at one place, as an evaluation of one checkpoint does, replaces that place.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aiotb.format.points import Array, is_ascending, run_slices
+from aiotb.reading.series import ARRAYS, Series, along, part_of
+
+
+class _Return(NamedTuple):
+    """A launch's going back to a place that an earlier one had reached."""
+
+    place: float
+    goes_on: bool
+    step: int  # of the launch's first point
+
+
+def resumed_along(series: Series, axis: Series, restart_times: Sequence[float]) -> Series:
+    """The series on this axis, less the points that its later launches went over again."""
+    series = along(series, axis.key.name, axis)
+    if not restart_times:
+        return series
+    places, launches = series.x, _by_launch(series, restart_times)
+    returns = _returns(series.steps, places, launches, axis, _by_launch(axis, restart_times))
+    if not returns:
+        return series
+    is_superseded = np.zeros(len(series), bool)
+    cut, revisited = math.inf, []
+    for launch, points in reversed(launches.items()):
+        is_superseded[points] = (places[points] >= cut) | np.isin(places[points], revisited)
+        if launch in returns and returns[launch].goes_on:
+            cut = min(cut, returns[launch].place)
+        elif launch in returns:
+            revisited.append(returns[launch].place)
+    superseded = series.superseded + int(np.count_nonzero(is_superseded))
+    series = replace(part_of(series, ~is_superseded), superseded=superseded)
+    # Until such a launch logs the axis, the earlier launch's last place is not its own.
+    return along(series, axis.key.name, _unknown_from(axis, [at.step for at in returns.values()]))
+
+
+def _returns(
+    steps: Array,
+    places: Array,
+    launches: dict[int, Array],
+    axis: Series,
+    axis_launches: dict[int, Array],
+) -> dict[int, _Return]:
+    """The launches that went back. There are none if the axis measures no progress."""
+    returns = {}
+    reached, has_one_at_each_place = -math.inf, False
+    for launch, points in launches.items():
+        if launch not in axis_launches:
+            continue
+        of_axis = axis_launches[launch]
+        own = places[points[steps[points] >= axis.steps[of_axis[0]]]]
+        own = own[~np.isnan(own)]
+        if not is_ascending(own):
+            return {}
+        if not len(own):
+            continue
+        goes_on = bool(axis.values[of_axis[-1]] > axis.values[of_axis[0]])
+        if own[0] < reached or (own[0] == reached and has_one_at_each_place):
+            returns[launch] = _Return(own[0], goes_on, steps[points[0]])
+        if goes_on or own[-1] > reached:
+            reached, has_one_at_each_place = own[-1], bool((own[1:] > own[:-1]).all())
+    return returns
+
+
+def _by_launch(series: Series, restart_times: Sequence[float]) -> dict[int, Array]:
+    """The positions of the points of each launch that has any."""
+    launches = np.searchsorted(restart_times, series.wall_times, side="right")
+    order = launches.argsort(kind="stable")
+    return {int(launches[order[run.start]]): order[run] for run in run_slices(launches[order])}
+
+
+def _unknown_from(axis: Series, steps: Sequence[int]) -> Series:
+    """The axis with NaN at these steps, before any value that it has there."""
+    at = axis.steps.searchsorted(steps)
+    blank = {"steps": steps, "values": math.nan, "wall_times": math.nan, "counts": 1, "epochs": -1}
+    columns: Any = {name: np.insert(getattr(axis, name), at, blank[name]) for name in ARRAYS}
+    return replace(axis, **columns)
