@@ -12,8 +12,7 @@ from typing import TypeAlias
 from aiotb.reading.membership import Found, below, runs_in
 from aiotb.render.wording import natural
 from aiotb.storage import StorageOptions, is_url, options_of, store_at, text_of, urls
-from aiotb.storage.store import Store
-from aiotb.storage.subfolder import within
+from aiotb.storage.store import Store, within
 
 __all__ = ["Found", "Place", "find_runs"]
 

@@ -27,8 +27,7 @@ from aiotb.reading.metric_files import choosing
 from aiotb.reading.metric_files.metric_file import MetricFile
 from aiotb.reading.text_logs import TextLogs
 from aiotb.storage import naming
-from aiotb.storage.store import Store
-from aiotb.storage.subfolder import within
+from aiotb.storage.store import Store, within
 
 _EPOCH = re.compile(r"epoch-\d+")
 _SPLIT = re.compile(r"train(ing)?|val(id(ation)?)?|eval(uation|_.+)?|test|dev", re.IGNORECASE)

@@ -31,10 +31,9 @@ from aiotb.reading.event_file import EventFile
 from aiotb.reading.finding import Place, find_runs
 from aiotb.reading.listing import Listing, event_files, matches, root_of, several_runs
 from aiotb.reading.metric_files.metric_file import metric_file_of
-from aiotb.reading.reducing import reduced_series
 from aiotb.reading.series import OWN_AXES, Series, along
 from aiotb.reading.source import Damage, Source
-from aiotb.reading.stored import Stored, load
+from aiotb.reading.stored import Stored, load, reduced_series
 from aiotb.reading.text_logs import TextLogs, spelled
 from aiotb.storage import Location, StorageOptions, Store, is_upath, store_at
 

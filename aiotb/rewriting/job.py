@@ -23,8 +23,7 @@ from aiotb.rewriting.edits import Edits
 from aiotb.rewriting.plan import Plan
 from aiotb.storage import Location, StorageOptions, is_upath, is_url, store_at
 from aiotb.storage.naming import LAYOUTS, Layout
-from aiotb.storage.store import Store
-from aiotb.storage.subfolder import within
+from aiotb.storage.store import Store, within
 
 Progress: TypeAlias = Callable[[Sequence[Any], str], AbstractContextManager[Iterable[Any]]]
 """Takes the items of some long work and a word for that work, and gives the items back."""

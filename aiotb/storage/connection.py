@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, TypeVarTuple
 
 from aiotb.storage import urls
-from aiotb.storage.retries import pause_after
+from aiotb.storage.store import pause_after
 from aiotb.storage.threads import OwnSelector, OwnThread
 
 try:

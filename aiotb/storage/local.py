@@ -16,13 +16,15 @@ from aiotb.messages import log
 from aiotb.pickles import restore
 from aiotb.storage import local_listing
 from aiotb.storage.store import Appender, Outline, Store
-from aiotb.storage.syncing import sync_directory, sync_file
 
 if sys.platform != "win32":
+    import fcntl
     import resource
 
 _MOST_HELD = 256  # more would push the program's own descriptors past what select() can watch
 _APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
+# A directory that is gone, is not ours, or is on a file system with no such operation.
+_CANNOT_BE_SYNCED = {errno.ENOENT, errno.EACCES, errno.EINVAL, errno.EROFS, errno.ENOTSUP}
 
 _held: dict["_LocalFile", int] = {}  # the descriptors that all loggers of this process keep open
 
@@ -117,7 +119,7 @@ class LocalStore(Store):
         draft = target.with_name(f".{os.urandom(8).hex()}")
         try:
             draft.write_bytes(data)
-            sync_file(draft)
+            _sync_file(draft)
             draft.replace(target)
         except BaseException:
             with contextlib.suppress(OSError):
@@ -132,10 +134,10 @@ class LocalStore(Store):
         files = [Path(self.describe(path)) for path in paths]
         for file in files:
             with contextlib.suppress(FileNotFoundError):  # deleted since
-                sync_file(file)
+                _sync_file(file)
             yield
         for directory in {parent for file in files for parent in file.parents}:
-            sync_directory(directory)
+            _sync_directory(directory)
             yield
 
 
@@ -205,6 +207,33 @@ class _LocalFile(Appender):
                 raise
         self._size += written
         return written
+
+
+def _sync_file(path: Path) -> None:
+    _sync(path, os.O_WRONLY | os.O_APPEND)  # Windows syncs only what is open for writing
+
+
+def _sync_directory(path: Path) -> None:
+    try:
+        _sync(path, os.O_RDONLY)
+    except OSError as error:
+        if error.errno not in _CANNOT_BE_SYNCED:
+            raise
+
+
+def _sync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+        if sys.platform == "darwin":
+            # There, fsync stops at the drive's cache. Network file systems refuse to go further.
+            try:
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            except OSError as error:
+                if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                    raise
+    finally:
+        os.close(descriptor)
 
 
 def _prove_writable(directory: str) -> None:

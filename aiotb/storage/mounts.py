@@ -15,8 +15,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from aiotb.storage.local import LocalStore
-from aiotb.storage.retries import pause_after
-from aiotb.storage.store import BUCKET_INTERVAL, Appender, SealedError, Segment
+from aiotb.storage.store import BUCKET_INTERVAL, Appender, SealedError, Segment, pause_after
 
 _MOUNT_TABLE = "/proc/self/mounts"
 _MOUNTPOINT = "mountpoint-s3"

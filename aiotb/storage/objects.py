@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import PurePosixPath
@@ -11,14 +12,15 @@ from typing import Any
 
 from aiotb.messages import log
 from aiotb.pickles import restore
-from aiotb.storage import urls
+from aiotb.storage import naming, urls
 from aiotb.storage.connection import Connection
-from aiotb.storage.read_ahead import ReadAhead
 from aiotb.storage.store import BUCKET_INTERVAL, Appender, Segment, Store, is_log_file
 
 _HUB_REPOSITORY = re.compile(r"(^|::)hf://(?!buckets/)")
 _HUB_INTERVAL = 300.0  # seconds, as between the commits of the Hub's own scheduler
 _LARGEST_REMEMBERED = 1 << 20  # bytes
+_MOST_HELD, _LARGEST_FILE = 1 << 26, 1 << 20  # bytes, for reading ahead
+_MOST_AT_ONCE = 64
 
 
 class ObjectStore(Store):
@@ -30,7 +32,7 @@ class ObjectStore(Store):
         self.flush_interval = _HUB_INTERVAL if self._is_hub_repository else BUCKET_INTERVAL
         self._arguments = (url, storage_options)
         self._connection = Connection(url, storage_options)
-        self._ahead = ReadAhead(self._fetch)
+        self._ahead = _ReadAhead(self._fetch)
         self._remembered: dict[str, bytes] = {}  # what `put` wrote, if it cannot be read back
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -129,6 +131,54 @@ class ObjectStore(Store):
 
         found = self._connection.call(request)
         return {path: got for path, got in zip(sizes, found, strict=True) if isinstance(got, bytes)}
+
+
+class _ReadAhead:
+    """Fetches small event files many at a time: read in turn, each would cost a round trip.
+
+    Event files only grow, so bytes once fetched stay right while the listed size stands.
+    """
+
+    def __init__(self, fetch: Callable[[Mapping[str, int]], dict[str, bytes]]) -> None:
+        self._fetch = fetch
+        self._batches: dict[str, dict[str, int]] = {}  # by each path in them
+        self._held: dict[str, bytes] = {}
+        self._held_bytes = 0
+
+    def expect(self, sizes: Mapping[str, int]) -> None:
+        """Plan for a new listing. A key's files are read together, across ranks and by name."""
+        groups = defaultdict(list)
+        for path in sorted(sizes, key=basename):
+            if "tfevents" in basename(path) and 0 < sizes[path] <= _LARGEST_FILE:
+                groups[naming.hinted(path)[1] or dirname(path)].append(path)
+        batches = {}
+        for paths in groups.values():
+            # A reader may be in every group at once, and one batch of each must then fit.
+            fitting = _MOST_HELD // (2 * len(groups) * max(sizes[path] for path in paths))
+            length = max(1, min(fitting, _MOST_AT_ONCE))
+            for start in range(0, len(paths), length):
+                batch = {path: sizes[path] for path in paths[start : start + length]}
+                batches.update(dict.fromkeys(batch, batch))
+        self._batches = batches
+
+    def whole(self, path: str) -> bytes:
+        """The file as far as it was listed, or nothing if it has to be read by itself."""
+        if (batch := self._batches.get(path)) is None:
+            return b""
+        if len(data := self._held.get(path, b"")) == batch[path]:
+            return data
+        if self._held_bytes > _MOST_HELD:
+            self._held, self._held_bytes = {}, 0
+        fetched = self._fetch(
+            {
+                other: size
+                for other, size in batch.items()
+                if len(self._held.get(other, b"")) != size
+            }
+        )
+        self._held.update(fetched)
+        self._held_bytes += sum(map(len, fetched.values()))
+        return fetched.get(path, b"")
 
 
 def _upload(path: str, data: bytes, system: Any, root: str) -> None:

@@ -5,11 +5,16 @@ Paths are relative to the run and use "/". Every method blocks, and reports fail
 
 import bisect
 import errno
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from posixpath import dirname, join
 from typing import NamedTuple, TypeAlias
 
 BUCKET_INTERVAL = 30.0  # seconds; each interval costs a request, and leaves a file, per directory
+
+# The seconds between tries. Together they stay well below the default `close_timeout`.
+_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 
 # The names that other tools give their metrics. Of several in one folder, the first is read.
 METRIC_FILES = ("trainer_state.json", "metrics.csv", "progress.csv", "results.csv", "metrics.json")
@@ -120,6 +125,47 @@ class Store(ABC):
         return f"{self.location.rstrip('/')}/{path}" if path else self.location
 
 
+def within(store: Store, path: str) -> Store:
+    """Part of a store, as a store. It shares the whole's connection, and what that has fetched."""
+    return _Subfolder(store, path) if path else store
+
+
+class _Subfolder(Store):
+    def __init__(self, whole: Store, top: str) -> None:
+        self.location, self.appendable = whole.describe(top), whole.appendable
+        self.reopens_files = whole.reopens_files
+        self._whole, self._top = whole, top
+
+    def prepare(self) -> None:
+        self._whole.prepare()
+
+    def walk(
+        self, directory: str = "", skip: Callable[[str], bool] | None = None
+    ) -> dict[str, int]:
+        start = len(self._top) + 1
+        skipped = None if skip is None else lambda path: len(path) > start and skip(path[start:])
+        sizes = self._whole.walk(self._path(directory), skipped)
+        return {path[start:]: size for path, size in sizes.items()}
+
+    def parent(self) -> Store:
+        return within(self._whole, dirname(self._top))
+
+    def names(self, directory: str) -> list[str]:
+        return self._whole.names(self._path(directory))
+
+    def read(self, path: str, start: int = 0, stop: int | None = None) -> bytes:
+        return self._whole.read(self._path(path), start, stop)
+
+    def put(self, path: str, data: bytes) -> None:
+        self._whole.put(self._path(path), data)
+
+    def appender(self, path: str, *, exclusive: bool) -> Appender:
+        return self._whole.appender(self._path(path), exclusive=exclusive)
+
+    def _path(self, path: str) -> str:
+        return join(self._top, path) if path else self._top
+
+
 class Segment(Appender):
     """A file of a store that is not appendable.
 
@@ -140,3 +186,11 @@ def is_log_file(name: str) -> bool:
         or name.endswith((".log", ".journal", ".label"))
         or name.lower() in METRIC_FILES
     )
+
+
+def pause_after(tries: int) -> float | None:
+    """The seconds to wait after that many refusals that mean "not now", or None to give up."""
+    if tries > len(_PAUSES):
+        return None
+    # Ranks that were refused together must not return together, and they often share a seed.
+    return _PAUSES[tries - 1] * (0.5 + os.urandom(1)[0] / 512)

@@ -17,7 +17,6 @@ from moto import settings
 from moto.server import ThreadedMotoServer
 
 import aiotb
-from aiotb.storage import retries
 from tests.support.board import tensorboard
 from tests.support.processes import run_python
 from tests.support.runs import curve, line, log
@@ -153,7 +152,7 @@ def test_reads_and_checkpoints_wait_out_throttling(server, url, monkeypatch):
         tries[asked] += 1
         return None if tries[asked] % 4 == 0 else ("503 Service Unavailable", "SlowDown")
 
-    monkeypatch.setattr(retries, "_PAUSES", [0] * 7)
+    monkeypatch.setattr("aiotb.storage.store._PAUSES", [0] * 7)
     quick = {"config_kwargs": {"retries": {"total_max_attempts": 1}}}  # spares botocore's pauses
     with aiotb.SyncLogger(url, storage_options=quick) as logger:
         log(logger, "loss", line(0, 5))

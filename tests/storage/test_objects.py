@@ -13,7 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.implementations.memory import MemoryFileSystem
 
 import aiotb
-from aiotb.storage import read_ahead, store_at, urls
+from aiotb.storage import objects, store_at, urls
 from tests.support.board import eventually
 from tests.support.buckets import Bucket
 from tests.support.processes import run_python
@@ -272,7 +272,7 @@ def test_small_segments_are_fetched_together_and_once(bucket):
 
 
 def test_a_run_larger_than_what_is_held_reads_whole(bucket, monkeypatch):
-    monkeypatch.setattr(read_ahead, "_MOST_HELD", 4000)
+    monkeypatch.setattr(objects, "_MOST_HELD", 4000)
     write_in_segments(bucket.url, ["loss", "lr"], line(0, 60))
     with aiotb.SyncLogger(bucket.url) as logger:
         logger.series("long", np.arange(50_000) + 0.5, np.arange(50_000))
