@@ -19,7 +19,7 @@ from aiotb.format.media.extras import require
 from aiotb.format.points import Array, Key
 from aiotb.render.lines import COLUMNS, Chart, Line, Quantity
 from aiotb.render.thinning import left_out
-from aiotb.render.wording import counted, label, shortened
+from aiotb.render.wording import apart, counted, label, shortened
 
 require("matplotlib", extra="matplotlib", by="plot")
 
@@ -98,20 +98,22 @@ class _Styles:
         return {"color": colour, "linestyle": dash, "zorder": 1.9 if colour == _OTHERS else 2}
 
     def legend(self) -> list[tuple[str, Line2D]]:
-        shared = "" if self._by_label else self._labels[0]
+        names = apart([printable(name) for name in self._colours], _LONGEST_TEXT)
         entries = [
-            (self._entry(name, shared), Line2D([], [], color=colour))
-            for name, colour in self._colours.items()
+            (self._with_seeds(text, name) if self._by_label else text, Line2D([], [], color=colour))
+            for text, (name, colour) in zip(names, self._colours.items(), strict=True)
         ]
         if self._uncoloured:
             entries.append((f"{self._uncoloured} others", Line2D([], [], color=_OTHERS)))
         for split, dash in self._dashes.items():
             entries.append((_text(split), Line2D([], [], color="0.3", linestyle=dash)))
+        if not self._by_label:
+            (shared,) = self._labels
+            entries.append((self._with_seeds(_text(shared), shared), Line2D([], [], ls="")))
         return [(text, handle) for text, handle in entries if text]
 
-    def _entry(self, name: str, shared: str) -> str:
-        seeds = self._seeds.get(name if self._by_label else shared)
-        return " · ".join(filter(None, [_text(name), _text(shared), seeds]))
+    def _with_seeds(self, text: str, label: str) -> str:
+        return " · ".join(filter(None, [text, self._seeds.get(label)]))
 
 
 def _numbers_of_seeds(lines: Sequence[Line]) -> dict[str, str]:
@@ -198,7 +200,7 @@ def _draw(axes: Axes, line: Line, style: dict[str, Any], log: bool) -> None:
     hidden = left_out(x, np.where(np.isfinite(logged), _placed(logged, log), 1), COLUMNS)
     marks = [(mark.x, mark.value) for mark in line.marks if mark.kind == "gap"]
     if marks := [*marks, *zip(x[hidden], logged[hidden], strict=True)]:
-        places, values = np.array(marks).T
+        places, values = np.array(sorted(marks)).T
         edges = axes.get_xaxis_transform()
         axes.plot(places, ~(values < 1), "x", color=colour, ms=4, transform=edges, clip_on=False)
     middle = _placed(line.values, log)

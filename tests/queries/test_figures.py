@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import aiotb
+from aiotb.cli import main
 
 
 @pytest.fixture
@@ -81,3 +82,15 @@ def test_a_key_whose_points_were_all_rewound_does_not_spoil_a_figure_by_time(tmp
         logger.scalar("accuracy", 0.5, 1)
     aiotb.SyncLogger(tmp_path, rewind_to=0).close()
     assert len(aiotb.read(tmp_path).plot(x="time").axes) == 2
+
+
+def test_plot_takes_a_range_for_each_axis(runs, tmp_path, monkeypatch, capsys):
+    figures = []
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda it, *_, **__: figures.append(it))
+    command = ["plot", str(tmp_path), "-k", "latency", "-o", str(tmp_path / "a.png")]
+    assert main([*command, "--x=time", "--x-range=3600:7200", "--y-range=-1:"]) == 0
+    (axes,) = figures[0].axes
+    assert (axes.get_xlabel(), axes.get_xlim(), axes.get_ylim()[0]) == ("time (min)", (60, 120), -1)
+    for wrong in (["--x-range=5:1"], ["--y-range=3"], ["--y-range=0:1", "--log"]):
+        assert main([*command, *wrong]) == 2
+        assert "range" in capsys.readouterr().err
