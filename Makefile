@@ -7,13 +7,17 @@ KERAS := .venv/keras/bin
 # The tests start many processes, and each would compile aiotb anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-heavy test-board test-versions test-oldest-extras lint benchmark reference schema
+.PHONY: demo test test-slow test-heavy test-board test-versions test-oldest-extras lint benchmark reference schema
 
 demo: .venv/light/ready
 	PATH="$(CURDIR)/$(LIGHT):$$PATH" python examples/sweep.py
 
 test: .venv/light/ready
-	$(LIGHT)/pytest -q -n 2
+	$(LIGHT)/pytest -q -n 2 -m "not slow"
+
+# The examples, the manual's snippets, and the other tests that start many processes.
+test-slow: .venv/light/ready
+	$(LIGHT)/pytest -q -n 2 -m slow
 
 # torch, the frameworks, Ray and object stores. TensorFlow changes how TensorBoard behaves, so the
 # one test that needs it has an environment to itself.

@@ -10,6 +10,7 @@ from aiotb.pipeline.shared.link import Stats
 from aiotb.settings.monitor import Monitor
 from aiotb.settings.options import Checkpoint
 
+__version__ = "0.2.0"
 __all__ = [
     "Attempt",
     "Best",

@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
+from aiotb import __version__
 from aiotb.cli import terminal
 from aiotb.cli.board import board
 from aiotb.cli.check import check
@@ -35,6 +37,21 @@ _app = typer.Typer(
 for _command in (show, logs, compare, board, watch, plot, export, check, label, rewrite, ingest):
     _app.command()(_command)
 _app.command(context_settings=RUN_SETTINGS)(run)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"aiotb {__version__}")
+        raise typer.Exit
+
+
+@_app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

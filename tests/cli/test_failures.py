@@ -40,3 +40,7 @@ def test_the_deviation_of_a_single_value_is_not_taken_for_divergence(cli):
     (row,) = json.loads(cli("compare", "runs", "--json").out)
     assert row["metrics"] == {"loss": 2, "loss/std": 2}
     assert "diverged" not in cli("compare", "runs").out
+
+
+def test_the_version(cli):
+    assert cli("--version").out == f"aiotb {aiotb.__version__}\n"
