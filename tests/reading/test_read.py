@@ -178,7 +178,7 @@ def sample_file():
         log(logger, "r", line(0, 3), count=2)
         logger.text("note", "words", 0)
         logger.histogram("h", [1, 2], 0)
-    return next(file for file in run._files.items() if "tfevents" in file[0])
+    return next(file for file in run.store._files.items() if "tfevents" in file[0])
 
 
 NAME, SAMPLE = sample_file()
