@@ -58,6 +58,7 @@ class Account(NamedTuple):
     supersessions: Sequence[Supersession]
     place: Hashable = None
     """Equal for the files of one rank and one directory, wherever they have been moved."""
+    path: str = ""  # within the run
     description: str = ""
     directory: str = ""
     rank: int = 0

@@ -44,6 +44,10 @@ _SMALL = 1 << 11  # bytes that hold a file's header and beginning, or any ending
 _LONGEST_CRASH_REPORT = 1 << 16  # bytes
 
 
+def is_own_file(path: str) -> bool:
+    return path.endswith(".journal") and _OWN_FILE.fullmatch(path) is not None
+
+
 def name_of(number: int, attempt: str, rank: int, world_size: int) -> str:
     return f"{number:06}.{attempt}.r{rank}.w{world_size}"
 

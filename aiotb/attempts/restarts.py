@@ -20,7 +20,7 @@ Other producers, and `SummaryWriter`, state nothing. `inferred.py` guesses at th
 import bisect
 import sys
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -58,10 +58,14 @@ class _Sighting(NamedTuple):
 
 
 class Restarts:
-    """The restarts that some files state. `files` are in reading order."""
+    """The restarts that some files state. `files` are in reading order.
 
-    def __init__(self, files: Sequence[Account]) -> None:
-        self.files = files
+    `set_aside` are the paths of those that an experiment wrote before another started over.
+    """
+
+    def __init__(self, files: Sequence[Account], set_aside: Container[str] = ()) -> None:
+        self.files, self.set_aside = files, set_aside
+        self._places = {file.name: file.place for file in files}
         self.notes: dict[Key, list[_Note]] = defaultdict(list)  # that name the key, newest first
         self.sightings: dict[str, list[_Sighting]] = defaultdict(list)  # by file name
         self.void: dict[str, list[range]] = defaultdict(list)  # offsets, by file name
@@ -83,6 +87,13 @@ class Restarts:
             return Survivors(masks, [])
         return Survivors(masks, infer_restarts(key, self.files, parts, masks))
 
+    def not_void(self, name: str, offsets: Array) -> Array:
+        """Which of the records at these offsets of a file no rewind has made void."""
+        mask = np.ones(len(offsets), bool)
+        for span in self.void.get(name, ()):
+            mask[offsets.searchsorted(span.start) : offsets.searchsorted(span.stop)] = False
+        return mask
+
     def _take(self, file: Account, note: Supersession, age: int) -> None:
         chain = file.place if note.cumulative else age
         if not any(note.offset in span for span in self.void.get(file.name, ())):
@@ -103,7 +114,9 @@ class Restarts:
 
     def _sight(self, name: str, sighting: _Sighting) -> None:
         self.sightings[name].append(sighting)
-        if sighting.chain in self._void_after and name > self._void_after[sighting.chain]:
+        # A chain also names files of other layouts. A rewind deals with those where they lie.
+        is_of_chain = self._places.get(name) == sighting.chain
+        if is_of_chain and name > self._void_after.get(sighting.chain, name):
             self.void[name].append(range(sighting.size))
 
     def _mend_chain(self, file: Account) -> None:
@@ -139,12 +152,9 @@ class Verdict:
 
     def mask(self, file: Account, points: Points) -> Array:
         """Which of these points survive. They may be any stretch of the file's points."""
-        mask = np.ones(points.size, bool)
-        if self._is_exempt:
-            return mask
-        for span in self._restarts.void.get(file.name, ()):
-            first_from = points.offsets.searchsorted
-            mask[first_from(span.start) : first_from(span.stop)] = False
+        if self._is_exempt or file.path in self._restarts.set_aside:
+            return np.full(points.size, self._is_exempt)
+        mask = self._restarts.not_void(file.name, points.offsets)
         for chain, age, size in self._restarts.sightings.get(file.name, ()):
             if chain in self._chains:
                 seen = slice(points.offsets.searchsorted(size))

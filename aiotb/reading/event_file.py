@@ -63,7 +63,8 @@ class EventFile(GrowingFile[Contents]):
         account = Account(
             self.name,
             contents.supersessions,
-            place=(self.hinted_rank, self.home),
+            place=(self.hinted_rank, self.home or naming.home_of_others(self.directory)),
+            path=self.path,
             description=self.where,
             directory=self.directory,
             rank=self.rank,

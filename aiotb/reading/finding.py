@@ -14,12 +14,13 @@ from aiotb.render.wording import natural
 from aiotb.storage import StorageOptions, is_url, options_of, store_at, text_of, urls
 from aiotb.storage.store import Store, within
 
-__all__ = ["Found", "Place", "find_runs"]
+__all__ = ["Found", "Place", "find_numbered", "find_runs", "suffix_of"]
 
 Place: TypeAlias = str | os.PathLike[str]
 
 # The folders before the first wildcard, and then the rest.
 _GLOB = re.compile(r"((?:[^*?\[]*[/\\])?)(.*[*?\[].*)", re.DOTALL)
+_NUMBERED = re.compile(r"(.+)@([1-9][0-9]{0,8})/?", re.DOTALL)
 
 
 def find_runs(
@@ -38,9 +39,11 @@ def find_runs(
             for top, sizes in matches.items()
             for run in runs_in(within(store, top), sizes).values()
         ]
+        if not runs and (earlier := find_numbered(place, storage_options)):
+            store, runs = earlier.store, [earlier]
         if not (runs or missing_ok):
             raise FileNotFoundError(f"there is no run at {urls.redacted(text_of(place))}")
-        found.update((_slashed(run.store), run) for run in runs)
+        found.update((_slashed(run.store) + suffix_of(run.number), run) for run in runs)
         tops.append(_slashed(store))
     if not tops:
         raise ValueError("give at least one folder or glob")
@@ -48,9 +51,28 @@ def find_runs(
         found = _without_repeats(found)
     common = _common_levels(tops)
     depth = len(common)
-    if "/".join(common) in found:  # a run's name is never empty
+    if "/".join(common) in {
+        _slashed(run.store) for run in found.values()
+    }:  # a run's name is never empty
         depth -= 1
     return {"/".join(path.split("/")[depth:]): found[path] for path in sorted(found, key=natural)}
+
+
+def find_numbered(place: Place, storage_options: StorageOptions | None) -> Found | None:
+    """For a place such as `runs/a@1`, the run at `runs/a`. Only its files know of that number."""
+    numbered = _NUMBERED.fullmatch(text_of(place))
+    if numbered is None:
+        return None
+    store = store_at(numbered[1], options_of(place, storage_options))
+    try:
+        run = runs_in(store, store.walk()).get("")
+    except FileNotFoundError:
+        return None
+    return run and run._replace(number=int(numbered[2]))
+
+
+def suffix_of(number: int | None) -> str:
+    return "" if number is None else f"@{number}"
 
 
 def _common_levels(paths: Iterable[str]) -> list[str]:

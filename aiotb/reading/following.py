@@ -118,6 +118,7 @@ class Poller:
         self._told = _Told()
         self._reported: set[Damage] = set()
         self._has_restarts = False
+        self._set_aside: set[str] = set()  # by a launch that started over, when last judged
         self._writers: dict[Key, set[tuple[str, int, bool]]] = defaultdict(set)
         self._notes_judged: dict[str, int] = {}  # how many restarts each file had stated, by path
 
@@ -177,6 +178,8 @@ class Poller:
         """The updates of the keys in the grown files or, if those state a new restart, of all."""
         stated = {file.path: _restarts_stated(file) for file in grown}
         is_restart = any(count != self._notes_judged.get(path, 0) for path, count in stated.items())
+        set_aside = run.experiments.set_aside
+        is_restart = is_restart or set_aside != self._set_aside
         files = run.listing.files if is_restart else grown
         keys = {key for file in files for key, kind in file.labels if kind == "scalar"}
         # Reading can fail, so nothing counts as told until all of it has been read.
@@ -185,7 +188,7 @@ class Poller:
             found = run.stored(key, "scalar")
             if found.source == found.key:  # a further reduction has no points of its own
                 updates += told.correct(found)
-        self._told = told
+        self._told, self._set_aside = told, set_aside
         self._notes_judged |= stated
         order = {file.path: position for position, file in enumerate(run.listing.files)}
         return sorted(updates, key=lambda update: order[update.file])

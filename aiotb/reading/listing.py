@@ -63,8 +63,7 @@ def _may_hold(file: EventFile, patterns: Sequence[str]) -> bool:
 
 
 def home_of(file: EventFile) -> Home:
-    """Other producers' directories are as good as splits."""
-    return file.home or Home.of("split" if file.directory else "run", file.directory)
+    return file.home or naming.home_of_others(file.directory)
 
 
 def event_files(store: Store, sizes: dict[str, int], cache: Cache | None = None) -> list[EventFile]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from aiotb.reading.cache import CACHE_BYTES, Cache
 from aiotb.reading.finding import Place, find_runs
 from aiotb.reading.membership import Found, runs_in
-from aiotb.reading.opened import OpenRun
+from aiotb.reading.opened import OpenRun, with_replaced
 from aiotb.storage import StorageOptions
 from aiotb.storage.threads import overlapped
 
@@ -32,6 +32,7 @@ class LiveRuns:
         self.cache = Cache(cache_bytes, is_live=True)
         self._places, self._storage_options = list(places), storage_options
         self._runs: dict[str, OpenRun] = {}
+        self._numbers: dict[str, int] = {}  # of the places such as `runs/a@1`, by name
         self._changed_at: dict[str, float] = {}  # by path
         self._whole, self._active = _Pace(), _Pace()
 
@@ -44,11 +45,17 @@ class LiveRuns:
         if self._whole.is_due():
             with self._whole:
                 options = self._storage_options
-                self._take(find_runs(self._places, missing_ok=True, storage_options=options))
+                found = find_runs(self._places, missing_ok=True, storage_options=options)
+                self._take(found)
+                self._numbers = {name: run.number for name, run in found.items() if run.number}
         elif self._active.is_due():
             with self._active:
                 self._take(self._with_active_runs_listed())
-        return dict(self._runs)
+        runs = dict(self._runs)
+        for name, number in self._numbers.items():
+            if (earlier := runs.pop(name).replaced.get(number)) is not None:
+                runs[name] = earlier
+        return with_replaced(runs)
 
     def _with_active_runs_listed(self) -> dict[str, Found]:
         found = {name: Found(run.store, run.sizes) for name, run in self._runs.items()}
@@ -62,7 +69,7 @@ class LiveRuns:
         """Runs are matched by their paths, since a new run may rename the others."""
         earlier = {run.path: run for run in self._runs.values()}
         runs = {}
-        for name, (store, sizes) in found.items():
+        for name, (store, sizes, _) in found.items():
             last = earlier.pop(store.location, None)
             if last is not None and last.sizes == sizes:
                 runs[name] = last

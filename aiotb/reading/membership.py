@@ -39,6 +39,8 @@ _HEAD = 1 << 14  # bytes
 class Found(NamedTuple):
     store: Store
     sizes: dict[str, int]
+    number: int | None = None
+    """Set if what is meant is an earlier experiment in that folder, as in `runs/a@1`."""
 
 
 def runs_in(store: Store, sizes: dict[str, int]) -> dict[str, Found]:

@@ -11,12 +11,13 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from time import time
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from aiotb.attempts.clock import Clock, clock_of, last_write, restart_times
-from aiotb.attempts.journals import Journal, journals_by_folder
+from aiotb.attempts.journals import Journal, is_own_file, journals_by_folder
 from aiotb.attempts.labels import Change, Changes, Labelling, applied
 from aiotb.attempts.status import Attempt, Status, attempts_of, outcome_of_run
 from aiotb.errors import DamageWarning
@@ -28,14 +29,18 @@ from aiotb.pickles import public
 from aiotb.reading.axes import resumed_along
 from aiotb.reading.cache import Cache
 from aiotb.reading.event_file import EventFile
-from aiotb.reading.finding import Place, find_runs
+from aiotb.reading.experiments import Experiments
+from aiotb.reading.finding import Place, find_numbered, find_runs, suffix_of
+from aiotb.reading.launches import Launch, clashes_among, launches_of, may_hold_hparams
 from aiotb.reading.listing import Listing, event_files, matches, root_of, several_runs
 from aiotb.reading.metric_files.metric_file import metric_file_of
 from aiotb.reading.series import OWN_AXES, Series, along
 from aiotb.reading.source import Damage, Source
 from aiotb.reading.stored import Stored, load, reduced_series
 from aiotb.reading.text_logs import TextLogs, spelled
-from aiotb.storage import Location, StorageOptions, Store, is_upath, store_at
+from aiotb.storage import Location, StorageOptions, Store, is_upath, naming, store_at
+from aiotb.storage.memory import MemoryRun
+from aiotb.storage.threads import overlapped
 
 T = TypeVar("T")
 
@@ -74,6 +79,11 @@ def open_run(
     try:
         return OpenRun(store, store.walk(), raw)
     except FileNotFoundError:
+        found = (
+            None if isinstance(place, Store | MemoryRun) else find_numbered(place, storage_options)
+        )
+        if found is not None and found.number is not None:
+            return OpenRun(found.store, found.sizes, raw).numbered(found.number)
         if not missing_ok:
             raise
         return OpenRun(store, {}, raw)
@@ -89,7 +99,23 @@ def open_runs(
     is_one = isinstance(where, str | os.PathLike) or is_upath(where)
     places: Any = [where] if is_one else where
     found = find_runs(places, storage_options=storage_options)
-    return {name: OpenRun(*each, raw) for name, each in found.items()}
+    runs = {name: OpenRun(each.store, each.sizes, raw) for name, each in found.items()}
+    for name, each in found.items():
+        if each.number is not None:
+            runs[name] = runs[name].numbered(each.number)
+    return with_replaced(runs)
+
+
+def with_replaced(runs: dict[str, "OpenRun"]) -> dict[str, "OpenRun"]:
+    """The runs and, after each, the finished experiments that it has replaced, as `<run>@<n>`."""
+    reused = [run for run in runs.values() if run.may_be_reused]
+    replaced = dict(zip(reused, overlapped(lambda run: run.replaced, reused), strict=True))
+    listed = {}
+    for name, run in runs.items():
+        listed[name] = run
+        for number, earlier in replaced.get(run, {}).items():
+            listed.setdefault(name + suffix_of(number), earlier)  # a real folder has the name first
+    return listed
 
 
 class OpenRun:
@@ -109,7 +135,9 @@ class OpenRun:
         files = event_files(store, sizes, cache)
         self.listing = Listing(_of_one_run(files, store))
         self.sources = _sources(store, sizes, files)
+        self._cache = cache
         self._remembered: dict[Hashable, Any] = {}
+        self._era: tuple[float, float] | None = None  # set for an experiment that was replaced
 
     def remembered(self, question: Hashable, work_out: Callable[[], T]) -> T:
         """An answer that depends on the run's files alone, worked out once for each rank's view.
@@ -135,12 +163,60 @@ class OpenRun:
         if rank == self.rank:
             return self
         view = copy.copy(self)
-        view.rank = rank
+        view.rank, view.experiments = rank, self.experiments
         return view
 
     @cached_property
     def journals(self) -> list[list[Journal]]:
         return journals_by_folder(self.store, self.sizes)
+
+    @cached_property
+    def may_be_reused(self) -> bool:
+        """Whether the names of its files allow that the run was launched more than once."""
+        files = self.listing.files
+        journals = [path for path in self.sizes if is_own_file(path)]
+        if len(journals) == 1:
+            mark = naming.mark_of(Journal(self.store, journals[0], 0).attempt)
+            return not all(mark in file.name for file in files)
+        return bool(journals) or len({file.directory for file in files}) < len(files)
+
+    @cached_property
+    def launches(self) -> list[Launch]:
+        """Oldest first. It is empty unless the run `may_be_reused`, and aiotb has written to it."""
+        files = self.listing.files
+        if self.may_be_reused and (self.journals or any(file.home for file in files)):
+            return launches_of(files, self.journals)
+        return []
+
+    @cached_property
+    def experiments(self) -> Experiments:
+        return Experiments(self.launches)
+
+    @cached_property
+    def replaced(self) -> dict[int, "OpenRun"]:
+        """The experiments that had finished when another started over here, by their numbers."""
+        runs, since = {}, -math.inf
+        of_launches = {path for launch in self.launches for path in launch.paths}
+        for number, paths, until in self.experiments.replaced:
+            others = of_launches - paths
+            sizes = {path: size for path, size in self.sizes.items() if path not in others}
+            runs[number] = run = OpenRun(self.store, sizes, self.raw, self._cache)
+            run.path, run._era = self.path + suffix_of(number), (since, until)
+            since = until
+        return runs
+
+    def numbered(self, number: int) -> "OpenRun":
+        if number not in self.replaced:
+            names = " or ".join(run.path for run in self.replaced.values()) or self.path
+            raise FileNotFoundError(
+                f"there is no run at {self.path}@{number}; did you mean {names}?"
+            )
+        return self.replaced[number]
+
+    @property
+    def clashes(self) -> list[str]:
+        """A sentence for each two jobs that had the run open at once, and logged the same key."""
+        return clashes_among(self.launches)
 
     @property
     def status(self) -> Status:
@@ -160,18 +236,24 @@ class OpenRun:
 
     @property
     def _begun(self) -> list[Journal]:
-        return [journal for folder in self.journals for journal in folder if journal.has_begun]
+        """The journals of the latest experiment."""
+        journals = (journal for folder in self.journals for journal in folder)
+        set_aside = self.experiments.set_aside
+        return [each for each in journals if each.path not in set_aside and each.has_begun]
 
     @property
     def hparams(self) -> dict[str, Any]:
-        """The latest attempt's hparams, or an empty dict."""
+        """The hparams that made the points, or an empty dict.
+
+        They are the latest attempt's, unless that one has no point and has not finished.
+        """
         for source in self.sources:
             if source.hparams:
                 return source.hparams
-        files = list(filter(_may_hold_hparams, self.listing.files))
+        files = list(filter(may_hold_hparams, self.listing.files))
         report_damage(files)
         for file in reversed(files):
-            if file.contents.hparams:
+            if file.contents.hparams and not self.experiments.earns_no_credit(file):
                 return file.contents.hparams
         # An independent job under `srun` is taken for one rank of many, so its run has no rank 0.
         of_others = [each.hparams for each in self.attempts if each.rank and each.hparams]
@@ -198,6 +280,9 @@ class OpenRun:
     def labelling(self) -> Labelling:
         is_file = "" in self.sizes  # its labels lie beside it, where the listing did not look
         changes = Changes(self.store, is_file=is_file).read(None if is_file else self.sizes)
+        if changes:  # what was said of an earlier experiment stays with that one
+            since, until = self._its_era()
+            changes = [change for change in changes if since <= change.time < until]
         return applied(changes, to=Labelling())
 
     @property
@@ -217,8 +302,15 @@ class OpenRun:
         return self.labelling.job_type
 
     def change_labels(self, change: Change) -> None:
-        Changes(self.store, is_file="" in self.sizes).add(change)
+        since, until = self._its_era()
+        made = max(since, min(time(), math.nextafter(until, -math.inf)))
+        Changes(self.store, is_file="" in self.sizes).add(change._replace(time=made))
         self.labelling = applied([change], to=self.labelling)
+
+    def _its_era(self) -> tuple[float, float]:
+        """The times between which this was the latest of the folder's listed experiments."""
+        ends = [each.until for each in self.experiments.replaced]
+        return self._era or (max(ends, default=-math.inf), math.inf)
 
     @property
     def definitions(self) -> dict[str, Definition]:
@@ -302,7 +394,11 @@ class OpenRun:
 
     def stored(self, key: Key, kind: Kind) -> Stored:
         """All that the key's own files hold of it, superseded or not. It gives no warning."""
-        return load(key, kind, lambda key: _of_rank(self.listing.candidates(key), self.rank))
+        return self._load(key, kind, self.listing.candidates)
+
+    def _load(self, key: Key, kind: Kind, files: Callable[[Key], Sequence[EventFile]]) -> Stored:
+        found = load(key, kind, lambda key: _of_rank(files(key), self.rank))
+        return found._replace(set_aside=self.experiments.set_aside)
 
     def find(self, key: Key, kind: Kind) -> Stored | None:
         """The key's surviving points or, if the run is raw, all. None if it was never logged."""
@@ -310,7 +406,7 @@ class OpenRun:
         found = self.stored(key, kind)
         if not found.parts and not _any_holds(found.files, key, kind):
             # A renamed file no longer says what it holds, so the whole run is the last resort.
-            found = load(key, kind, lambda _: _of_rank(self.listing.files, rank))
+            found = self._load(key, kind, lambda _: self.listing.files)
         report_damage(found.files)
         if rank is not None:
             found = found._replace(parts=[part for part in found.parts if part.file.rank == rank])
@@ -362,7 +458,12 @@ class OpenRun:
         if self.raw:
             return None
         rank = self.rank
-        series = reduced_series(key, lambda key: _of_rank(self.listing.candidates(key), rank), rank)
+        series = reduced_series(
+            key,
+            lambda key: _of_rank(self.listing.candidates(key), rank),
+            rank,
+            self.experiments.set_aside,
+        )
         if series is not None:
             report_damage(_of_rank(self.listing.candidates(key), rank))
         return series
@@ -385,13 +486,6 @@ def _sources(store: Store, sizes: dict[str, int], files: list[EventFile]) -> lis
     has_other_logs = files or has_journals or text_logs.has_epochs()
     metric_file = None if has_other_logs else metric_file_of(store, sizes)
     return [text_logs] if metric_file is None else [metric_file, text_logs]
-
-
-def _may_hold_hparams(file: EventFile) -> bool:
-    """A logger keeps the run's hparams in rank 0's file at the top. Others keep theirs anywhere."""
-    if file.home is None:
-        return True
-    return file.hinted_rank == 0 and root_of(file) == file.directory
 
 
 def _any_holds(files: Iterable[EventFile], key: Key, kind: Kind) -> bool:

@@ -7,7 +7,7 @@ second sums up each block's surviving contributions and forgets them.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -51,6 +51,7 @@ class Stored(NamedTuple):
     files: Sequence[EventFile]  # all that were consulted, in reading order
     superseded: int = 0
     inferred: Sequence[str] = ()
+    set_aside: Container[str] = ()  # the paths of the files of earlier experiments
 
     @property
     def definition(self) -> Definition | None:
@@ -59,7 +60,7 @@ class Stored(NamedTuple):
 
     def survivors(self, restarts: Restarts | None = None) -> Survivors:
         """Judge the points by the restarts that the files state, or by others in their place."""
-        restarts = restarts or Restarts([file.account for file in self.files])
+        restarts = restarts or Restarts([file.account for file in self.files], self.set_aside)
         parts = [(file.account, points) for file, points in self.parts]
         return restarts.survivors(self.source, parts)
 
@@ -174,17 +175,21 @@ def _sorted(columns: dict[str, Any]) -> dict[str, Any]:
     return {name: column[order] for name, column in columns.items()}
 
 
-def reduced_series(key: Key, candidates: Candidates, rank: int | None) -> Series | None:
+def reduced_series(
+    key: Key, candidates: Candidates, rank: int | None, set_aside: Container[str]
+) -> Series | None:
     """The key's curve, or None unless it is large and every attempt has reduced it alike."""
-    series = _reduced(key, key, candidates(key), rank)
+    series = _reduced(key, key, candidates(key), rank, set_aside)
     name = source_name(key.name)
     if series is None and name is not None:
         source = Key(name, key.split)
-        series = _reduced(key, source, candidates(source), rank)
+        series = _reduced(key, source, candidates(source), rank, set_aside)
     return series
 
 
-def _reduced(key: Key, source: Key, files: Sequence[EventFile], rank: int | None) -> Series | None:
+def _reduced(
+    key: Key, source: Key, files: Sequence[EventFile], rank: int | None, set_aside: Container[str]
+) -> Series | None:
     if not (are_large(files) and all(file.home for file in files)):
         return None
     for file in files:
@@ -194,7 +199,7 @@ def _reduced(key: Key, source: Key, files: Sequence[EventFile], rank: int | None
     reduction = _common_reduction(key, definitions)
     if reduction is None:
         return None
-    verdict = Verdict(Restarts([file.account for file in files]), source)
+    verdict = Verdict(Restarts([file.account for file in files], set_aside), source)
     sums = _Sums()
     for file in holders:
         if rank in (None, file.rank):

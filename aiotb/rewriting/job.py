@@ -137,7 +137,7 @@ def _opened(sources: list[Store]) -> tuple[dict[str, list[OpenRun]], list[EventF
     found = runs_in(source, sizes)
     if not found.keys() - {""} or "" in map(root_of, files):
         return {"": [_as_one_run(source, sizes)]}, []
-    runs = {root: [OpenRun(*run, raw=True)] for root, run in found.items()}
+    runs = {root: [OpenRun(run.store, run.sizes, raw=True)] for root, run in found.items()}
     taken = {join(root, path) for root, run in found.items() for path in run.sizes}
     return runs, [file for file in files if file.path not in taken]
 

@@ -57,6 +57,11 @@ def homes(key: Key) -> list[Home]:
     return [Home.of(layout, place(key, layout)[0]) for layout in LAYOUTS]
 
 
+def home_of_others(directory: str) -> Home:
+    """Other producers' directories are as good as splits."""
+    return Home.of("split" if directory else "run", directory)
+
+
 def sub_run(name: str) -> str:
     """A directory named as torch would name it, unless that would fail or leave the run."""
     parts = (_ESCAPING.sub(_escape, part) for part in name.split("/") if part)
