@@ -145,8 +145,8 @@ async def train(options: argparse.Namespace) -> None:
                 await save(logger, model, checkpoint)
                 tasks.create_task(evaluate(logger, model.step, model.weights))
             if model.step == options.preempt_at:
-                await logger.flush()
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), signal.SIGTERM)  # as a scheduler would
+                await asyncio.sleep(60)
             if model.step == options.hang_at:
                 await wait_for_a_reply_that_was_lost()
         for actor in actors:
@@ -166,6 +166,6 @@ if __name__ == "__main__":
     parser.add_argument("--lr", type=float, default=0.3, help="the length of each update")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--updates", type=int, default=100, help="a multiple of 10")
-    parser.add_argument("--preempt-at", type=int, metavar="STEP", help="be killed at this step")
+    parser.add_argument("--preempt-at", type=int, metavar="STEP", help="get SIGTERM at this step")
     parser.add_argument("--hang-at", type=int, metavar="STEP", help="hang at this step")
     asyncio.run(train(parser.parse_args()))

@@ -2,7 +2,7 @@
 
     python examples/sweep.py [root folder]
 
-One run is killed part of the way through and launched again, as a cluster's scheduler would do.
+One run gets SIGTERM part of the way through and is launched again, as a scheduler would do.
 """
 
 import shlex

@@ -49,7 +49,7 @@ def ingest(
         # On a pipe, the screen belongs to the program that feeds it.
         shown = contextlib.nullcontext(found) if is_live else terminal.progress(found, "Logging")
         hparams = _hparams_beside(file)
-        logger = SyncLogger(run, layout=layout, hparams=hparams, flush_on_sigterm=True)
+        logger = SyncLogger(run, layout=layout, hparams=hparams)
         feed = _Feed(logger, split)
         with logger, shown as each:
             for measurement in each:

@@ -53,7 +53,7 @@ class SummaryWriter(MediaWriter):
         log_dir: str | os.PathLike[str] | None = None,
         comet_config: Mapping[str, Any] | None = None,
         *,
-        flush_on_sigterm: bool = False,
+        flush_on_sigterm: bool = True,
         storage_options: StorageOptions | None = None,
         on_error: OnError = "raise",
     ) -> None:

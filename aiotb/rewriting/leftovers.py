@@ -20,6 +20,7 @@ from aiotb.format.framing import Scanner
 from aiotb.format.points import Role
 from aiotb.format.scalar_decoder import UNRECOGNISED, ScalarDecoder
 from aiotb.format.schema import Event, Message, message_class
+from aiotb.format.secrets import masked
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.opened import OpenRun
 from aiotb.reading.spans import Spans, Timeline, lane_record, timelines
@@ -46,8 +47,12 @@ def _notes_of(journal: Journal, given: dict[str, Any]) -> bytes:
     """The copy will never hear how a running attempt ends, and must not take it for killed."""
     is_running = journal.has_begun and attempts.is_running(journal)
     ending = journal.ending()
+    crash = None if is_running or ending is not None else journal.crash()
     if ending is not None:
         last = events.record(ending)
+    elif crash:  # its report may lie in another run's journal
+        killed = {"status": "killed", "signal": crash[0], "error": masked(crash[1])}
+        last = events.note(journal.last_heartbeat(), ending=killed)
     elif is_running:
         last = events.note(journal.last_heartbeat(), ending={"status": "unknown"})
     else:
@@ -57,7 +62,7 @@ def _notes_of(journal: Journal, given: dict[str, Any]) -> bytes:
         hparams_note = hparams.typed_record(journal.beginning.wall_time, given) if given else b""
         return events.record(journal.beginning) + hparams_note + last
     notes = journal.store.read(journal.path)
-    return notes + last if is_running and ending is None else notes
+    return notes + last if crash or (is_running and ending is None) else notes
 
 
 def _edited(timeline: Timeline, edits: Edits) -> Iterator[bytes]:

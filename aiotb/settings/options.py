@@ -41,7 +41,7 @@ class Options(NamedTuple):
     close_timeout: float = 30
     on_full: OnFull = "wait"
     on_error: OnError = "raise"
-    flush_on_sigterm: bool = False
+    flush_on_sigterm: bool = True
     mode: Mode = "resume"
     rewind_to: Checkpoint | int | None = None
     hparams: Any = None

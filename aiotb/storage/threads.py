@@ -19,9 +19,7 @@ _MOST_AT_ONCE = 48
 _WAITS_IN_A_ROW = 3  # a busy machine can hold up any one call
 
 
-class OwnThread(threading.Thread):
-    """Finalizers can run on it, and may log, but it never waits for a writer."""
-
+class RealThread(threading.Thread):
     def __init__(self, target: Callable[[], object], name: str) -> None:
         super().__init__(target=target, name=name, daemon=True)
 
@@ -46,6 +44,10 @@ class OwnThread(threading.Thread):
         finally:
             has_started.release()
         self.join()
+
+
+class OwnThread(RealThread):
+    """Finalizers can run on it, and may log, but it never waits for a writer."""
 
 
 def on_own_thread() -> bool:

@@ -6,12 +6,16 @@ counted nowhere, and no note brings back a run that has been deleted.
 
 import contextlib
 from functools import cached_property
+from os.path import relpath
 from time import monotonic, time
 
 from aiotb.attempts import journals, processes
 from aiotb.attempts.jobs import Jobs
 from aiotb.format import events, hparams
+from aiotb.format.escapes import encodable
+from aiotb.format.secrets import masked
 from aiotb.messages import log
+from aiotb.pipeline.process import crashes
 from aiotb.pipeline.shared.batch import Attachments, JournalNote
 from aiotb.pipeline.shared.setup import Setup
 from aiotb.settings import ranks
@@ -68,6 +72,7 @@ class JournalWriter:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._output: AppendOutput | None = None
+        self._is_preempted = False
         self._heartbeat_due = monotonic() + journals.HEARTBEAT_INTERVAL
         self._beats = 0
         self._unwarned: tuple[int, float] | None = None  # the rank and the start, until it warns
@@ -83,6 +88,10 @@ class JournalWriter:
         who |= {"host": processes.host_name(), "rank": world.rank, "world_size": world.world_size}
         started = time() if setup.reopenings else setup.opened
         self._output.begin_files_with(events.note(started, beginning=who), "beginning")
+        if earlier := crashes.earlier_files() if setup.store.appendable else []:
+            paths = [encodable(relpath(path, setup.store.location)) for path in earlier]
+            note = events.note(started, crash_files={"paths": paths})
+            self._output.begin_files_with(note, "crash_files")
         if options.hparams is not None:
             given = hparams.typed_record(setup.opened, options.hparams)
             self._output.begin_files_with(given, "hparams")
@@ -91,8 +100,9 @@ class JournalWriter:
         # A second listing finds a job that opened in the same instant. In a bucket it is too dear.
         self._warn_of_a_rival(Jobs(setup.store) if setup.store.appendable else jobs)
 
-    def paths(self) -> list[str]:
-        return [self._output.path] if self._output and self._output.path else []
+    @property
+    def path(self) -> str | None:
+        return self._output and self._output.path
 
     def restore(self) -> None:
         """Make the journal's own file if it is missing, as it is after the run was deleted."""
@@ -102,6 +112,7 @@ class JournalWriter:
     def take_notes(self, attachments: Attachments) -> None:
         for attachment in attachments.values():
             if isinstance(attachment, JournalNote):
+                self._is_preempted |= attachment.kind == "preempted"
                 self._write(attachment.record, standing=attachment.kind)
 
     def beat_if_due(self) -> float:
@@ -115,8 +126,11 @@ class JournalWriter:
                 self._warn_of_a_rival(Jobs(self._setup.store))
         return self._heartbeat_due - now
 
-    def end(self, status: str, error: str | None, wall_time: float) -> None:
-        ending = {"status": status, "error": error and _bounded(error)}
+    def end(
+        self, status: str, error: str | None, wall_time: float, signal: str | None = None
+    ) -> None:
+        status = "interrupted" if self._is_preempted else status
+        ending = {"status": status, "error": error and _bounded(masked(error)), "signal": signal}
         self._write(events.note(wall_time, ending=ending))
         if self._output is not None:
             self._output.release()

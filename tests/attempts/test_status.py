@@ -105,7 +105,7 @@ OUT_OF_MEMORY = """
     [
         ("    pass", 0, "finished", None),
         ("    1 / 0", 1, "failed", "ZeroDivisionError"),
-        ("    os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM, "interrupted", None),
+        ("    os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM, "killed", "SIGTERM"),
         ("    os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL, "killed", None),
         pytest.param(
             *(OUT_OF_MEMORY, 1, "failed", "MemoryError"),
@@ -116,7 +116,7 @@ OUT_OF_MEMORY = """
 )
 def test_loggers_that_nobody_closes(tmp_path, ending, exit_status, expected, error):
     opening = """
-    logger = aiotb.SyncLogger("logger", flush_on_sigterm=True)
+    logger = aiotb.SyncLogger("logger")
     writer = aiotb.SummaryWriter("writer")
     writer.add_scalar("loss", 1, 0)
     writer.flush()

@@ -129,18 +129,10 @@ def test_a_worker_that_is_stuck_in_c_can_be_terminated_and_has_lost_nothing(tmp_
     assert curve(tmp_path / "run", "x") == line(0, 20)
 
 
-def test_a_worker_with_a_handler_and_an_interval_keeps_batching(tmp_path):
-    arguments = "'run', flush_on_sigterm=True, flush_interval=3600"
-    source = TERMINATED.format(arguments=arguments, then="while True: has_logged.poll(0.01)")
-    assert run_python(tmp_path, source).stdout.split() == ["0", str(-signal.SIGTERM)]
+def test_a_worker_on_a_disk_writes_through_whatever_its_interval(tmp_path):
+    source = TERMINATED.format(arguments="'run', flush_interval=3600", then="sum(range(10**15))")
+    assert run_python(tmp_path, source).stdout.split() == ["20", str(-signal.SIGTERM)]
     assert curve(tmp_path / "run", "x") == line(0, 20)
-
-
-def test_a_worker_that_writes_to_a_bucket_keeps_batching_and_says_so_once(tmp_path):
-    pytest.importorskip("fsspec")
-    source = TERMINATED.format(arguments="'memory://bucket/run'", then="signal.pause()")
-    done = run_python(tmp_path, source)
-    assert (done.stdout.split()[0], done.stderr.count("flush_on_sigterm")) == ("0", 1)
 
 
 def test_a_with_block_in_a_worker_keeps_batching(tmp_path):

@@ -304,7 +304,11 @@ def test_an_interrupt_in_the_keras_callback_does_not_hang_the_exit(tmp_path):
 def test_a_handler_chained_between_two_loggers_runs_once(tmp_path):
     source = """
         first = aiotb.SyncLogger("first", flush_on_sigterm=True)
-        chain = lambda *args: (print("chained", flush=True), earlier(*args))
+        def chain(number, _):
+            print("chained", flush=True)
+            signal.signal(number, earlier)
+            signal.raise_signal(number)
+
         earlier = signal.signal(signal.SIGTERM, chain)
         first.close()
         log(aiotb.SyncLogger("run", flush_on_sigterm=True, flush_interval=3600), 0, 5)

@@ -12,7 +12,7 @@ TRAINER = [sys.executable, ROOT / "examples" / "cartpole.py"]
 
 def test_a_preempted_trainer_learns_and_leaves_one_curve(tmp_path):
     command = [*TRAINER, tmp_path, "--updates=60"]
-    assert subprocess.run([*command, "--preempt-at=27"]).returncode == -signal.SIGKILL
+    assert subprocess.run([*command, "--preempt-at=27"]).returncode == -signal.SIGTERM
     assert aiotb.read(tmp_path).status == "killed"
     assert aiotb.read(tmp_path).scalars("frames").steps[-1] == 27
 

@@ -85,7 +85,7 @@ class WriterCore(StandIn):
         flush_secs: float = 120,
         filename_suffix: str = "",
         *,
-        flush_on_sigterm: bool = False,
+        flush_on_sigterm: bool = True,
         logdir: str | os.PathLike[str] | None = None,
         write_to_disk: bool = True,
         storage_options: StorageOptions | None = None,

@@ -12,8 +12,7 @@ from typing import TypeAlias
 from aiotb.errors import ClosedError, WriteError
 from aiotb.messages import log
 from aiotb.pipeline.caller.waiting import Operation, Wait
-from aiotb.pipeline.process import lifecycle
-from aiotb.pipeline.process.endings import Witness
+from aiotb.pipeline.process import crashes, endings, lifecycle, sigterm
 from aiotb.pipeline.shared.link import Link, Request
 from aiotb.pipeline.shared.lockless import Flag
 from aiotb.pipeline.shared.setup import Setup
@@ -35,12 +34,14 @@ class WriterHandle:
         self.lanes: dict[object, int] = {}
         """The number of each lane that this writer knows, by a weak reference to its owner."""
         self._thread = make_thread(self.link)
-        self._witness = Witness()
+        self._witness = endings.Witness()
         self._rejection_told: Exception | None = None
 
     def set_write_through(self, is_needed: bool) -> None:
         self.writes_through = is_needed
         self.channel.allow_fast_path(not is_needed)
+        if self.state.is_started and self.state.phase < Phase.CLOSING:
+            self._watch_sigterm()
 
     def wake(self) -> None:
         """Make the writer look for work. The first call starts its thread."""
@@ -131,11 +132,25 @@ class WriterHandle:
         told, self._rejection_told = self._rejection_told, self.state.rejection
         return None if told is self._rejection_told else self._rejection_told
 
+    def _watch_sigterm(self) -> None:
+        """A worker that writes each call through has nothing to lose, and must be quick to end."""
+        setup, writes_through = self.link.setup, self.writes_through
+        if writes_through is None:
+            writes_through = setup.store.appendable and lifecycle.is_daemon_worker()
+        if setup.options.flush_on_sigterm and not writes_through:
+            sigterm.watch(self.link, setup.options.close_timeout)
+        else:
+            sigterm.unwatch(self.link)
+
     def _start(self) -> None:
         try:
             if sys.is_finalizing():
                 raise RuntimeError("the interpreter is shutting down")
             lifecycle.started(self.link, self)
+            self._watch_sigterm()
+            if self.link.setup.keeps_journal:
+                endings.watch_exits()
+                crashes.watch(self.link, self.link.setup.store)
             self._thread.start()
         except RuntimeError as error:
             self.begin_close()

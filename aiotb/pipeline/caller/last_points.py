@@ -1,10 +1,10 @@
 """Keeping the last points of a process that will end with no chance to close its loggers.
 
 `multiprocessing.Pool` and torch's `DataLoader` end their workers with SIGTERM, which runs no exit
-hook. A Python handler for it is no cure: it runs only between bytecodes, so `terminate()` would no
-longer end a worker that is stuck in C. Instead, each call in such a worker is *written through*:
-it returns only when its points are in the file. The same goes for a call that comes after the exit
-hook has run.
+hook. Holding the signal for a last write has a price there: `terminate()` would no longer end a
+worker that is stuck in C with the GIL. So on a disk, each call in such a worker is *written
+through*: it returns only when its points are in the file. The same goes for a call that comes after
+the exit hook has run. In a bucket, an object for each call would be far too slow and too costly.
 
 A call on an event loop must not block that loop, and must not be cancelled once it is accepted.
 So it only asks for a write, and the loop waits for that write when it shuts down.
@@ -15,10 +15,9 @@ import sys
 import threading
 from collections.abc import AsyncGenerator
 
-from aiotb.messages import log
 from aiotb.pipeline.caller.handle import WriterHandle
 from aiotb.pipeline.caller.waiting import block
-from aiotb.pipeline.process import lifecycle, sigterm
+from aiotb.pipeline.process import lifecycle
 from aiotb.pipeline.shared.link import Request
 from aiotb.pipeline.shared.setup import Setup
 
@@ -29,24 +28,9 @@ def needs_write_through(setup: Setup) -> bool:
     """Decide for a logger that no `with` block of this process will close.
 
     Call it at the first point, and not when the logger is made or copied: a child process learns
-    that it is a worker only after that. Where batching goes on, this takes the other precautions.
+    that it is a worker only after that.
     """
-    multiprocessing = sys.modules.get("multiprocessing")
-    if not (multiprocessing and multiprocessing.current_process().daemon):
-        return False
-    options = setup.options
-    prefers_handler = options.flush_on_sigterm and not options.has_default_interval
-    if setup.store.appendable and not prefers_handler:
-        return True
-    if options.flush_on_sigterm:
-        sigterm.reinstall()
-    else:  # an object for each call would be far too slow and too costly
-        log.warning(
-            "This worker will lose its last points for %s if its parent terminates it, as Pool and "
-            "DataLoader do. Pass flush_on_sigterm=True, or flush at the end of each task.",
-            setup.store.location,
-        )
-    return False
+    return setup.store.appendable and lifecycle.is_daemon_worker()
 
 
 def write_through(writer: WriterHandle) -> None:

@@ -28,8 +28,8 @@ from aiotb.pipeline.caller.handle import MakeThread, WriterHandle
 from aiotb.pipeline.caller.keys import Keys, VerbatimKeys
 from aiotb.pipeline.caller.packing import Packer, instruction
 from aiotb.pipeline.caller.waiting import Operation, block
-from aiotb.pipeline.process import lifecycle, sigterm
-from aiotb.pipeline.shared.batch import Entry, EpochMark
+from aiotb.pipeline.process import lifecycle
+from aiotb.pipeline.shared.batch import Entry, EpochMark, JournalNote
 from aiotb.pipeline.shared.link import Request
 from aiotb.pipeline.shared.setup import KeyTable, Setup
 from aiotb.pipeline.shared.state import Phase
@@ -55,7 +55,6 @@ class Session:
         self.writer = WriterHandle(setup, make_thread)
         lifecycle.sessions.add(self)
         if not (setup.options.silent or setup.is_copy):
-            self._watch_sigterm(required=True)
             self.writer.wake()
 
     # The fast path
@@ -164,6 +163,14 @@ class Session:
             self.offer(instruction(mark), force=True)
             self._epochs = marked
 
+    def mark_interrupted(self) -> None:
+        """However the attempt ends from here on, it was interrupted."""
+        from aiotb.format import events
+
+        note = JournalNote("preempted", events.note(time(), preempted=True))
+        self.offer(instruction(note), force=True)
+        self.writer.hurry()
+
     # Opening, flushing and closing
 
     def wait_until_open(self) -> Operation[None]:
@@ -175,7 +182,7 @@ class Session:
             failure = writer.state.failure
             if isinstance(failure, ValueError):  # the options do not fit this run
                 yield writer.begin_close()
-                self._end_close_quietly()
+                self.writer.end_close()
                 raise failure.args[0] if isinstance(failure, RefusalError) else failure
 
     def enter(self) -> Operation[None]:
@@ -203,7 +210,7 @@ class Session:
             closing = writer.begin_close()
             if writer.state.failure:  # storage that does not answer is not waited for twice
                 yield closing
-            self._end_close_quietly()
+            self.writer.end_close()
             raise writer.link.write_error(trouble)
 
     def flush(self, durable: bool = False) -> Operation[None]:
@@ -235,7 +242,7 @@ class Session:
 
     def end_close(self, leaving_with: BaseException | None) -> None:
         """Tell the program of a loss, without hiding the exception that it is leaving with."""
-        error = self._end_close_quietly()
+        error = self.writer.end_close()
         if error is None:
             return
         if leaving_with is not None:
@@ -244,10 +251,6 @@ class Session:
             raise error
         if not isinstance(leaving_with, Exception):  # nobody reads the notes of a cancellation
             log.error("%s", error)
-
-    def _end_close_quietly(self) -> Exception | None:
-        sigterm.unwatch(id(self))
-        return self.writer.end_close()
 
     def _open_writer(self) -> WriterHandle:
         """The writer to log to. After closing, this raises `ClosedError` or makes a new one.
@@ -272,17 +275,11 @@ class Session:
             weakref.finalize(self, successor.begin_close, implicitly=True).atexit = False
         elif self.on_reuse and setup.keeps_journal and len(writer.successors) == 1:
             self.on_reuse(self)
-        self._watch_sigterm(required=False)
         return successor
-
-    def _watch_sigterm(self, required: bool) -> None:
-        if self.options.flush_on_sigterm:
-            sigterm.watch(id(self), required)
 
     def __del__(self) -> None:
         if hasattr(self, "writer") and self.writer.state.phase < Phase.CLOSING:
             self.writer.begin_close(implicitly=True)
-            sigterm.forget(id(self))
 
     # Copies, in other processes
 
@@ -335,8 +332,6 @@ class Session:
         Session.__init__(self, setup, make_thread)
         if data["is_closed"]:
             self.writer.begin_close()
-        else:
-            self._watch_sigterm(required=False)
 
     def _setup_of_copy(self) -> Setup:
         setup = self.writer.link.setup

@@ -1,1 +1,1 @@
-"""What the process does to its loggers: exit, fork and SIGTERM."""
+"""What the process does to its loggers: exit, fork, SIGTERM and crashes."""

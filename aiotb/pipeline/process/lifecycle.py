@@ -6,15 +6,21 @@ loggers come and go, and holds no logger that has ended.
 """
 
 import atexit
+import math
 import os
 import sys
 import threading
 import weakref
+from collections.abc import Callable, Iterable
+from time import monotonic
 from typing import Any, Protocol
 
 
 class Blocker(Protocol):
+    @property
+    def timeout(self) -> float: ...
     def block(self) -> None: ...
+    def _replace(self, *, timeout: float) -> "Blocker": ...
 
 
 class Drainable(Protocol):
@@ -33,6 +39,10 @@ is_exiting = False
 sessions: "weakref.WeakSet[Forkable]" = weakref.WeakSet()
 importing = threading.RLock()
 """Held by a writer while it imports: a child forked then would inherit half a module."""
+when_a_writer_ends: list[Callable[[object], None]] = []
+"""Each is called with the writer's link, perhaps more than once."""
+first_in_a_child: list[Callable[[], None]] = []
+"""Each is called after a fork, before the sessions become copies."""
 
 _writers: dict[object, Drainable] = {}  # by link
 _inherited: list[object] = []
@@ -50,6 +60,8 @@ def ended(link: object) -> None:
     _writers.pop(link, None)
     if not _writers and _finalizer is not None:
         _finalizer.cancel()
+    for forget in when_a_writer_ends:
+        forget(link)
 
 
 def writers() -> list[Drainable]:
@@ -57,18 +69,33 @@ def writers() -> list[Drainable]:
     return list(_writers.values())
 
 
-def flush() -> None:
-    for wait in [writer.begin_flush() for writer in writers()]:
-        wait.block()
+def is_daemon_worker() -> bool:
+    """Whether this is a process that its parent will end with SIGTERM, as a `Pool` does."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    return bool(multiprocessing and multiprocessing.current_process().daemon)
 
 
-def drain() -> None:
+def flush(within: float = math.inf) -> None:
+    _block_together([writer.begin_flush() for writer in writers()], within)
+
+
+def drain(in_haste: bool = False) -> None:
+    """Close every writer. In haste, their timeouts run together, and not one after another."""
     global is_exiting
     is_exiting = True
-    waits = {writer: writer.begin_close(implicitly=True) for writer in list(_writers.values())}
+    waits = {writer: writer.begin_close(implicitly=True) for writer in writers()}
+    if in_haste:
+        _block_together(waits.values(), math.inf)
     for writer, wait in waits.items():
-        wait.block()
+        if not in_haste:
+            wait.block()
         writer.end_close_and_log()
+
+
+def _block_together(waits: Iterable[Blocker], within: float) -> None:
+    began = monotonic()
+    for wait in waits:
+        wait._replace(timeout=min(wait.timeout, within) - (monotonic() - began)).block()
 
 
 def _watch_multiprocessing(util: Any) -> None:
@@ -91,6 +118,8 @@ def _after_fork_in_child() -> None:
     # These are never collected, since their loops would then try to finish their work.
     _inherited.extend(_writers.values())
     _writers.clear()
+    for forget in first_in_a_child:
+        forget()
     for session in list(sessions):
         session.become_copy()
 

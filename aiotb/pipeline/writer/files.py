@@ -10,6 +10,7 @@ from typing import Any
 
 from aiotb.format.points import SLOT
 from aiotb.messages import log
+from aiotb.pipeline.process import crashes
 from aiotb.pipeline.shared.batch import Batch
 from aiotb.pipeline.shared.channel import MOST_ATTACHED_BYTES
 from aiotb.pipeline.shared.link import Link, Request
@@ -33,6 +34,7 @@ class FileSink:
         self._unsynced: set[str] = set()
         self._errors: list[OSError] = []  # of the `write` that is under way
         self._has_told_of_deletion = False
+        self._journal_path: str | None = None
 
     def is_full(self) -> bool:
         backlog = sum(output.backlog for output in self._recording.pending)
@@ -71,17 +73,21 @@ class FileSink:
             if output.was_deleted and not self._has_told_of_deletion:
                 self._has_told_of_deletion = True
                 self._journal.restore()
+                self._journal_path = None
                 log.warning(
                     "Files of %s were deleted or moved; writing goes on in new ones",
                     self._store.location,
                 )
+        if self._journal.path not in (None, self._journal_path):
+            self._journal_path = self._journal.path
+            crashes.offer(self._link, self._store.describe(self._journal_path or ""))
         if self._errors:
             self._recording.release()  # descriptors may be what is lacking
             raise self._errors[0]
 
     async def commit(self, request: Request) -> None:
         if request.durable:
-            self._unsynced.update(self._journal.paths())
+            self._unsynced.update(filter(None, [self._journal.path]))
             for _ in self._store.sync(self._unsynced):
                 self._link.state.advance()
             self._unsynced.clear()
@@ -94,9 +100,11 @@ class FileSink:
     async def close(self) -> None:
         """The last batch has finished the event files already."""
         assert self._link.ending is not None
+        crashes.unwatch(self._link)
         self._journal.end(*self._link.ending)
 
     def release(self) -> None:
+        crashes.unwatch(self._link)
         cause = sys.exception() or self._link.state.failure
         if cause and self._store.appendable:  # a bucket that has failed would keep closing waiting
             self._journal.end("failed", f"WriteError: {self._link.write_error(cause)}", time())
