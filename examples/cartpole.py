@@ -2,7 +2,8 @@
 
     python examples/cartpole.py [run folder] [--lr 0.1] [--seed 0]
 
-Run it again with the same folder, and it goes on from its last checkpoint.
+Run it again with the same folder, and it goes on from its last checkpoint. Under torchrun, each
+rank trains a policy of its own, and the run's curves are their mean.
 """
 
 import argparse
@@ -23,6 +24,7 @@ EPISODES_PER_UPDATE = 8
 UPDATES_PER_CHECKPOINT = 10
 LONGEST_EPISODE = 200
 DISCOUNT = 0.98
+RANK, RANKS = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 @dataclass
@@ -77,9 +79,9 @@ async def act(
         await episodes.put(episode)
 
 
-async def evaluate(logger: aiotb.Logger, step: int, weights: np.ndarray) -> None:
+async def evaluate(logger: aiotb.Logger, step: int, weights: np.ndarray, seed: int) -> None:
     """Play a fixed set of episodes. This ends several updates after `step`."""
-    env, random = gymnasium.make("CartPole-v1").unwrapped, np.random.default_rng(0)
+    env, random = gymnasium.make("CartPole-v1").unwrapped, np.random.default_rng(seed)
     with logger.timer("evaluation", step):
         played = [await play(env, weights, random) for _ in range(8)]
     rewards = [episode.reward for episode in played]
@@ -124,7 +126,7 @@ def is_evaluated(run: aiotb.Run, step: int) -> bool:
 
 
 async def train(options: argparse.Namespace) -> None:
-    checkpoint = options.run / "model.pickle"
+    checkpoint = options.run / f"model{RANK}.pickle"
     model = Model(**pickle.loads(checkpoint.read_bytes())) if checkpoint.exists() else Model()
     logger = aiotb.Logger(
         options.run,
@@ -134,26 +136,31 @@ async def train(options: argparse.Namespace) -> None:
     )
     async with logger, asyncio.TaskGroup() as tasks:
         logger.define("reward", reduce=("mean", "std"), x="frames", higher_is_better=True)
+        if not model.step:
+            await logger.scalar("frames", 0, 0)
         episodes = asyncio.Queue(EPISODES_PER_UPDATE)
-        randoms = np.random.default_rng([options.seed, model.step]).spawn(ACTORS)
+        randoms = np.random.default_rng([options.seed, RANK, model.step]).spawn(ACTORS)
         actors = [tasks.create_task(act(logger, model, episodes, each)) for each in randoms]
         if model.step and not is_evaluated(await logger.read(), model.step):
-            tasks.create_task(evaluate(logger, model.step, model.weights))
+            tasks.create_task(evaluate(logger, model.step, model.weights, options.seed))
         while model.step < options.updates:
             await update(logger, model, episodes, options.lr)
-            if model.step % UPDATES_PER_CHECKPOINT == 0:
+            if model.step % UPDATES_PER_CHECKPOINT == 0 or model.step == options.updates:
                 await save(logger, model, checkpoint)
-                tasks.create_task(evaluate(logger, model.step, model.weights))
+                tasks.create_task(evaluate(logger, model.step, model.weights, options.seed))
             if model.step == options.preempt_at:
                 os.kill(os.getpid(), signal.SIGTERM)  # as a scheduler would
                 await asyncio.sleep(60)
-            if model.step == options.hang_at:
+            if model.step == options.crash_at and RANK == RANKS - 1:
+                raise MemoryError("no room for the next batch")
+            if model.step == options.hang_at and RANK == RANKS - 1:
                 await wait_for_a_reply_that_was_lost()
         for actor in actors:
             actor.cancel()
 
-    rewards = aiotb.read(options.run).scalars("reward", "eval")
-    print(f"{options.run}: a reward of {rewards.values[-1]:.0f} after {model.step} updates")
+    if RANK == 0 and model.step:
+        rewards = aiotb.read(options.run).scalars("reward", "eval")
+        print(f"{options.run}: a reward of {rewards.values[-1]:.0f} after {model.step} updates")
 
 
 async def wait_for_a_reply_that_was_lost() -> None:
@@ -165,7 +172,8 @@ if __name__ == "__main__":
     parser.add_argument("run", nargs="?", type=Path, default="runs/cartpole")
     parser.add_argument("--lr", type=float, default=0.3, help="the length of each update")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--updates", type=int, default=100, help="a multiple of 10")
+    parser.add_argument("--updates", type=int, default=100)
     parser.add_argument("--preempt-at", type=int, metavar="STEP", help="get SIGTERM at this step")
-    parser.add_argument("--hang-at", type=int, metavar="STEP", help="hang at this step")
+    parser.add_argument("--crash-at", type=int, metavar="STEP", help="the last rank fails there")
+    parser.add_argument("--hang-at", type=int, metavar="STEP", help="the last rank hangs there")
     asyncio.run(train(parser.parse_args()))

@@ -16,7 +16,7 @@ from aiotb.format.points import STALLS, Array, Key
 from aiotb.queries.bands import Bins, band, on_one_axis
 from aiotb.queries.keys import suggestion
 from aiotb.reading.opened import OpenRun
-from aiotb.reading.series import OWN_AXES, Series, axis_of, quantity_of
+from aiotb.reading.series import OWN_AXES, Series, axis_of, measured, quantity_of
 from aiotb.render.lines import COLUMNS, MOST_MARKS, Chart, Line, Mark, Quantity, line_of, smoothed
 from aiotb.render.thinning import thinned
 
@@ -67,7 +67,7 @@ def chart(groups: Groups, name: str, view: View) -> Chart:
             without_axis.append(run_name)
             continue
         owners += [(label, run_name)] * len(own)
-        found += [run.scalars(*key, x=view.x) for key in own]
+        found += [measured(run.scalars(*key, x=view.x)) for key in own]
     if not found:
         return Chart(Quantity(view.x or "step"), Quantity(name), [], without_axis)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aiotb.attempts.clock import Clock
-from aiotb.format.points import NO_EPOCH, Array, Definition, Key, Reduction
+from aiotb.format.points import NO_EPOCH, Array, Definition, Key, Reduction, reduced_names
 from aiotb.format.totals import Totals
 from aiotb.pickles import public
 from aiotb.reading.direction import direction, higher_is_better_for
@@ -135,6 +135,13 @@ def _paired(series: Series, axis: Series) -> Array:
 def part_of(series: Series, which: slice | Array) -> Series:
     """The series with just those points."""
     return replace(series, **{name: getattr(series, name)[which] for name in ARRAYS})
+
+
+def measured(series: Series) -> Series:
+    """The series less the deviations of single values. Those are NaN, but nothing went wrong."""
+    reductions = reduced_names(series.definition) if series.definition else {}
+    is_deviation = reductions.get(series.key.name) == "std"
+    return part_of(series, series.counts > 1) if is_deviation else series
 
 
 def quantity_of(series: Series) -> Quantity:

@@ -125,3 +125,11 @@ def test_a_name_without_a_split_means_its_only_split(tmp_path):
     assert run.texts("answer")[0].value == "yes"
     with pytest.raises(KeyError, match=r"train.*val"):
         run.scalars("loss")
+
+
+def test_the_deviation_of_a_single_value_is_no_gap(tmp_path):
+    with aiotb.SyncLogger(tmp_path) as logger:
+        logger.define("reward", reduce=("mean", "std"))
+        logger.series("reward", [1, 3, 5, 2, math.nan], [0, 0, 1, 2, 2])
+    line = line_of(tmp_path, "reward/std")
+    assert (line.steps.tolist(), [mark.step for mark in line.marks]) == ([0, 2], [2])
