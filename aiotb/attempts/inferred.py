@@ -14,17 +14,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from aiotb.attempts.accounts import Account
+from aiotb.attempts.notes import FileNotes
 from aiotb.format.points import Array, Key, Points
 
-_Reach = Callable[[Account, Points], Array | bool]
+_Reach = Callable[[FileNotes, Points], Array | bool]
 """Says which of an earlier file's points a restart may supersede."""
 
 
 def infer_restarts(
     key: Key,
-    files: Sequence[Account],
-    parts: Sequence[tuple[Account, Points]],
+    files: Sequence[FileNotes],
+    parts: Sequence[tuple[FileNotes, Points]],
     masks: Sequence[Array],
 ) -> list[str]:
     """Clear the masks where a point is superseded, and return a sentence for each restart."""
@@ -41,7 +41,7 @@ def infer_restarts(
 
 
 class _Inference:
-    def __init__(self, parts: Sequence[tuple[Account, Points]], masks: Sequence[Array]) -> None:
+    def __init__(self, parts: Sequence[tuple[FileNotes, Points]], masks: Sequence[Array]) -> None:
         self._parts, self._masks = parts, masks
         self._earlier: list[tuple[int, int]] = []
         """A heap of the parts taken so far, each as its highest step, negated, and its position."""
@@ -49,7 +49,7 @@ class _Inference:
         self._last_steps: dict[str, int] = {}  # by attempt
         self._followed: dict[str, dict[str, int]] = defaultdict(dict)  # by attempt
 
-    def take(self, file: Account, position: int | None) -> int:
+    def take(self, file: FileNotes, position: int | None) -> int:
         """Apply the next file, whose points are the part at `position`. Count what it drops."""
         dropped = 0
         self._followed[file.attempt].update(file.follows)
@@ -68,7 +68,7 @@ class _Inference:
         self._remember(position)
         return dropped
 
-    def _purge(self, file: Account, position: int | None) -> int:
+    def _purge(self, file: FileNotes, position: int | None) -> int:
         lowest = min(step for _, step in file.purges)
         dropped = self._cut(lowest, lambda earlier, _: earlier.directory == file.directory)
         if position is None:
@@ -81,18 +81,18 @@ class _Inference:
         is_high = points.steps >= lowest_from.take(next_purge, mode="clip")
         return dropped + self._drop(position, is_high & (next_purge < len(offsets)))
 
-    def _begin_attempt(self, file: Account, first_step: int) -> int:
+    def _begin_attempt(self, file: FileNotes, first_step: int) -> int:
         sizes_seen = self._followed[file.attempt]
 
-        def were_there(earlier: Account, points: Points) -> Array:
+        def were_there(earlier: FileNotes, points: Points) -> Array:
             if earlier.name in sizes_seen:
                 return points.offsets < sizes_seen[earlier.name]
             return points.wall_times <= file.opened  # the files say nothing better
 
         return self._cut(first_step, were_there)
 
-    def _reopen(self, file: Account, first_step: int) -> int:
-        def is_own(earlier: Account, _: Points) -> bool:
+    def _reopen(self, file: FileNotes, first_step: int) -> int:
+        def is_own(earlier: FileNotes, _: Points) -> bool:
             return earlier.attempt == file.attempt and earlier.reopenings < file.reopenings
 
         goes_back = first_step < self._last_steps[file.attempt]

@@ -1,7 +1,7 @@
 """Which of a key's stored points survive the restarts of its run.
 
 This is the one place that decides. `read`, `follow` and a rewind all ask it. It does no I/O: it is
-given an account of each file, and a key's points, and it answers with a mask over those points.
+given the notes of each file, and a key's points, and it answers with a mask over those points.
 
 A logger states its restarts in notes, which `schema.proto` describes under `Supersession`. A note
 never says "the points before such a time". It names the files that its attempt saw on opening, with
@@ -26,8 +26,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aiotb.attempts.accounts import Account, Supersession
 from aiotb.attempts.inferred import infer_restarts
+from aiotb.attempts.notes import FileNotes, Supersession
 from aiotb.format.points import HIGHEST_STEP, Array, Key, Points, is_monitored
 
 _NO_CUT = HIGHEST_STEP + 1
@@ -45,11 +45,11 @@ class _Note(NamedTuple):
 
     chain: Hashable
     age: int  # the run's newest note has the age 0
-    writer: Account
+    writer: FileNotes
     says: Supersession
 
 
-class _Sighting(NamedTuple):
+class _Reach(NamedTuple):
     """The notes of a chain, from this age down, reach a file's bytes below `size`."""
 
     chain: Hashable
@@ -63,14 +63,14 @@ class Restarts:
     `set_aside` are the paths of those that an experiment wrote before another started over.
     """
 
-    def __init__(self, files: Sequence[Account], set_aside: Container[str] = ()) -> None:
+    def __init__(self, files: Sequence[FileNotes], set_aside: Container[str] = ()) -> None:
         self.files, self.set_aside = files, set_aside
         self._places = {file.name: file.place for file in files}
         self.notes: dict[Key, list[_Note]] = defaultdict(list)  # that name the key, newest first
-        self.sightings: dict[str, list[_Sighting]] = defaultdict(list)  # by file name
+        self.reaches: dict[str, list[_Reach]] = defaultdict(list)  # by file name
         self.void: dict[str, list[range]] = defaultdict(list)  # offsets, by file name
         self._void_after: dict[Hashable, str] = {}  # by chain
-        self._horizons: dict[Hashable, tuple[int, str]] = {}  # an age, and the last name it lists
+        self._last_named: dict[Hashable, tuple[int, str]] = {}  # an age, and the last name it lists
         self._are_all_stated = all(file.stores_keys for file in files)
         age = 0
         for file in reversed(files):
@@ -79,10 +79,10 @@ class Restarts:
                 self._take(file, note, age)
                 age += 1
 
-    def survivors(self, key: Key, parts: Sequence[tuple[Account, Points]]) -> Survivors:
+    def survivors(self, key: Key, parts: Sequence[tuple[FileNotes, Points]]) -> Survivors:
         """Judge a key's points. They are given file by file, in reading order."""
-        verdict = Verdict(self, key)
-        masks = [verdict.mask(file, points) for file, points in parts]
+        of_key = KeyRestarts(self, key)
+        masks = [of_key.mask(file, points) for file, points in parts]
         if self._are_all_stated:
             return Survivors(masks, [])
         return Survivors(masks, infer_restarts(key, self.files, parts, masks))
@@ -94,7 +94,7 @@ class Restarts:
             mask[offsets.searchsorted(span.start) : offsets.searchsorted(span.stop)] = False
         return mask
 
-    def _take(self, file: Account, note: Supersession, age: int) -> None:
+    def _take(self, file: FileNotes, note: Supersession, age: int) -> None:
         chain = file.place if note.cumulative else age
         if not any(note.offset in span for span in self.void.get(file.name, ())):
             standing = _Note(chain, age, file, note)
@@ -108,28 +108,28 @@ class Restarts:
                 self._void_after[chain] = min(lowest, note.void_after)
         # What an attempt saw stays true, even if its note is void.
         for name, extent in note.extents.items():
-            self._sight(name, _Sighting(chain, age, extent.size))
+            self._add_reach(name, _Reach(chain, age, extent.size))
         if note.cumulative and note.extents:
-            self._horizons[chain] = age, max(note.extents)
+            self._last_named[chain] = age, max(note.extents)
 
-    def _sight(self, name: str, sighting: _Sighting) -> None:
-        self.sightings[name].append(sighting)
+    def _add_reach(self, name: str, reach: _Reach) -> None:
+        self.reaches[name].append(reach)
         # A chain also names files of other layouts. A rewind deals with those where they lie.
-        is_of_chain = self._places.get(name) == sighting.chain
-        if is_of_chain and name > self._void_after.get(sighting.chain, name):
-            self.void[name].append(range(sighting.size))
+        is_of_chain = self._places.get(name) == reach.chain
+        if is_of_chain and name > self._void_after.get(reach.chain, name):
+            self.void[name].append(range(reach.size))
 
-    def _mend_chain(self, file: Account) -> None:
+    def _mend_chain(self, file: FileNotes) -> None:
         """If the note that named a file is lost, take it that the next attempt saw all of it."""
-        if file.place not in self._horizons or file.is_guest:
+        if file.place not in self._last_named or file.is_guest:
             return
-        age, last_named = self._horizons[file.place]
-        is_named = any(each.chain == file.place for each in self.sightings.get(file.name, ()))
+        age, last_named = self._last_named[file.place]
+        is_named = any(each.chain == file.place for each in self.reaches.get(file.name, ()))
         if file.name < last_named and not is_named:
-            self._sight(file.name, _Sighting(file.place, age, sys.maxsize))
+            self._add_reach(file.name, _Reach(file.place, age, sys.maxsize))
 
 
-class Verdict:
+class KeyRestarts:
     """What the stated restarts mean for one key. It judges each point by itself."""
 
     def __init__(self, restarts: Restarts, key: Key) -> None:
@@ -150,12 +150,12 @@ class Verdict:
         self._leading = [n for n in notes if n.writer.rank == leader and n.writer.world_size]
         self._smallest_world = min((n.writer.world_size for n in self._leading), default=None)
 
-    def mask(self, file: Account, points: Points) -> Array:
+    def mask(self, file: FileNotes, points: Points) -> Array:
         """Which of these points survive. They may be any stretch of the file's points."""
         if self._is_exempt or file.path in self._restarts.set_aside:
             return np.full(points.size, self._is_exempt)
         mask = self._restarts.not_void(file.name, points.offsets)
-        for chain, age, size in self._restarts.sightings.get(file.name, ()):
+        for chain, age, size in self._restarts.reaches.get(file.name, ()):
             if chain in self._chains:
                 seen = slice(points.offsets.searchsorted(size))
                 self._chains[chain].apply(age, points.steps[seen], mask[seen])
@@ -189,7 +189,7 @@ class _Chain:
             mask &= ~np.isin(steps, replaced_steps[ages <= age])
 
 
-def _has_outlived(writer: Account, file: Account) -> bool:
+def _has_outlived(writer: FileNotes, file: FileNotes) -> bool:
     """Whether `file` is of an earlier job, and of a rank that the writer's job does not have."""
     if file.rank < writer.world_size:
         return False

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from aiotb.attempts.accounts import Supersession
+from aiotb.attempts.notes import Supersession
 from aiotb.errors import Error
 from aiotb.format import events, hparams
 from aiotb.format.framing import OVERHEAD, Block, Scanner

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from google.protobuf.message import DecodeError
 
-from aiotb.attempts.accounts import Account
+from aiotb.attempts.notes import FileNotes
 from aiotb.format import events
 from aiotb.format.framing import MAX_RECORD_SIZE, OVERHEAD, read_record
 from aiotb.format.points import Key, Kind, Points
@@ -58,9 +58,9 @@ class EventFile(GrowingFile[Contents]):
         return self.home is not None if header is None else not header.verbatim
 
     @cached_property
-    def account(self) -> Account:
+    def notes(self) -> FileNotes:
         contents, header = self.contents, self.contents.header
-        account = Account(
+        notes = FileNotes(
             self.name,
             contents.supersessions,
             place=(self.hinted_rank, self.home or naming.home_of_others(self.directory)),
@@ -75,8 +75,8 @@ class EventFile(GrowingFile[Contents]):
             purges=contents.purges,
         )
         if header is None:
-            return account
-        return account._replace(
+            return notes
+        return notes._replace(
             world_size=header.world_size,
             job=header.job if header.format_version > 1 else None,
             attempt=header.attempt,
@@ -153,7 +153,7 @@ class EventFile(GrowingFile[Contents]):
 
     def stream(self, keep: Keep) -> Iterator[dict[Label, Points]]:
         for block in super().stream(keep):
-            for outdated in ("labels", "account"):  # cached properties
+            for outdated in ("labels", "notes"):  # cached properties
                 vars(self).pop(outdated, None)
             yield block
 

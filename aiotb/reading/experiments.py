@@ -157,7 +157,7 @@ class _Reader:
         self._files = dict.fromkeys(
             sorted(filter(_may_hold_scalars, files), key=lambda file: file.name)
         )
-        self._restarts = Restarts([file.account for file in self._files])
+        self._restarts = Restarts([file.notes for file in self._files])
 
     def starts(self) -> Iterator[_Start]:
         earlier: dict[Key, _Steps] = {}

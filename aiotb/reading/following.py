@@ -166,10 +166,10 @@ class Poller:
 
     def _shows_a_restart(self, file: EventFile, keys: Iterable[Key]) -> bool:
         """A writer that states no restarts may make one by its first point of a key."""
-        account = file.account
+        notes = file.notes
         for key in keys:
             writers = self._writers[key]
-            writers.add((account.attempt, account.reopenings, account.stores_keys))
+            writers.add((notes.attempt, notes.reopenings, notes.stores_keys))
             if len(writers) > 1 and not all(states_restarts for *_, states_restarts in writers):
                 return True
         return _restarts_stated(file) > 0
@@ -195,9 +195,9 @@ class Poller:
 
 
 def _restarts_stated(file: EventFile) -> int:
-    account = file.account
-    notes = [note for note in account.supersessions if note.rewinds or note.cuts or note.replaced]
-    return len(notes) + (0 if account.stores_keys else len(account.purges))
+    notes = file.notes
+    stated = [each for each in notes.supersessions if each.rewinds or each.cuts or each.replaced]
+    return len(stated) + (0 if notes.stores_keys else len(notes.purges))
 
 
 class _Held(NamedTuple):

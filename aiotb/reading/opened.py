@@ -273,7 +273,7 @@ class OpenRun:
         for file in self.listing.files:
             with contextlib.suppress(FileNotFoundError):  # deleted since it was listed
                 if file.home is None and file.contents.hparams:
-                    by_attempt[file.account.attempt] = file.contents.hparams
+                    by_attempt[file.notes.attempt] = file.contents.hparams
         return by_attempt
 
     @cached_property

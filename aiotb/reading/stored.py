@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aiotb.attempts.restarts import Restarts, Survivors, Verdict
+from aiotb.attempts.restarts import KeyRestarts, Restarts, Survivors
 from aiotb.format.points import (
     Array,
     Definition,
@@ -60,8 +60,8 @@ class Stored(NamedTuple):
 
     def survivors(self, restarts: Restarts | None = None) -> Survivors:
         """Judge the points by the restarts that the files state, or by others in their place."""
-        restarts = restarts or Restarts([file.account for file in self.files], self.set_aside)
-        parts = [(file.account, points) for file, points in self.parts]
+        restarts = restarts or Restarts([file.notes for file in self.files], self.set_aside)
+        parts = [(file.notes, points) for file, points in self.parts]
         return restarts.survivors(self.source, parts)
 
     def surviving(self) -> "Stored":
@@ -199,11 +199,11 @@ def _reduced(
     reduction = _common_reduction(key, definitions)
     if reduction is None:
         return None
-    verdict = Verdict(Restarts([file.account for file in files], set_aside), source)
+    of_key = KeyRestarts(Restarts([file.notes for file in files], set_aside), source)
     sums = _Sums()
     for file in holders:
         if rank in (None, file.rank):
-            sums.add_file(file, source, verdict)
+            sums.add_file(file, source, of_key)
     if not sums.totals:
         return None
     totals = sums.totals[0].merged(*sums.totals[1:])
@@ -229,10 +229,10 @@ class _Sums:
         self.ranks: set[int] = set()
         self.late = self.superseded = 0
 
-    def add_file(self, file: EventFile, source: Key, verdict: Verdict) -> None:
+    def add_file(self, file: EventFile, source: Key, of_key: KeyRestarts) -> None:
         for block in file.blocks(source, "scalar"):
             is_logged = block.roles != Role.DISPLAY
-            survives = is_logged & verdict.mask(file.account, block)
+            survives = is_logged & of_key.mask(file.notes, block)
             points = block.take(survives)
             self.superseded += int(np.count_nonzero(is_logged)) - points.size
             if not points.size:

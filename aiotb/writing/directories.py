@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable
 from posixpath import join
 from time import time
 
-from aiotb.attempts.accounts import Supersession
+from aiotb.attempts.notes import Supersession
 from aiotb.format import events
 from aiotb.format.points import Definition, Key
 from aiotb.messages import log

@@ -21,7 +21,7 @@ from time import time
 
 import numpy as np
 
-from aiotb.attempts.accounts import Extent, Supersession
+from aiotb.attempts.notes import Extent, Supersession
 from aiotb.format import events
 from aiotb.format.points import LOWEST_STEP, Array, Key, Role, is_monitored, run_slices
 from aiotb.messages import log

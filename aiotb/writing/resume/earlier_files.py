@@ -18,7 +18,7 @@ from functools import cached_property
 from posixpath import join
 from typing import NamedTuple
 
-from aiotb.attempts.accounts import Extent
+from aiotb.attempts.notes import Extent
 from aiotb.errors import Error
 from aiotb.format.points import LOWEST_STEP, Definition, Role
 from aiotb.messages import log

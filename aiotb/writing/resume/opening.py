@@ -20,9 +20,9 @@ from aiotb.settings.options import Checkpoint
 from aiotb.storage import naming
 from aiotb.writing.directories import Directories
 from aiotb.writing.outputs import Output
-from aiotb.writing.resume import checkpoints, targets
+from aiotb.writing.resume import checkpoints
 from aiotb.writing.resume.past import Past, outline_of
-from aiotb.writing.resume.rewind import Rewind
+from aiotb.writing.resume.rewind import OthersPosition, OwnPosition, Rewind, Step, Target
 
 _MOST_NAMED = 10  # hparams in a warning
 _HEAD_OF_A_FILE = 1 << 18  # bytes
@@ -121,15 +121,15 @@ class Opening:
         if not directories.past.homes:
             return
         rank, saved = directories.setup.options.rank, checkpoints.Saved()
-        target: targets.Target
+        target: Target
         if isinstance(to, int):
-            target = targets.Step(to)
+            target = Step(to)
         else:
             saved = checkpoints.load(self._setup.store, to, rank)
             if saved.is_known and to["rank"] == rank:
-                target = targets.OwnPosition(saved)
+                target = OwnPosition(saved)
             else:
-                target = targets.OthersPosition(saved, to, directories.past)
+                target = OthersPosition(saved, to, directories.past)
         rewind = Rewind(directories, target, self._advance)
         rewind.apply()
         if directories is self.directories:

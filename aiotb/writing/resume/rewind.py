@@ -1,4 +1,9 @@
-"""Taking one rank's directories back to a target, which `targets.py` describes.
+"""Taking one rank's directories back to a *target*, which says what bytes and steps are kept.
+
+- A step keeps every key's points at or below it.
+- A position is exact for the rank that took it, which goes back by the sizes of its files.
+- Any other rank drops the attempts of later jobs, and then goes back by the checkpoint's steps. For
+  a key that the checkpoint lacks there is only the time, and it is used as little as can be.
 
 For `read`, one note in each directory is enough. TensorBoard needs more. It can only be told to
 forget a whole directory from some step on, so the rewind finds the lowest step at which any curve
@@ -8,29 +13,125 @@ nothing is purged or written again.
 Finding that step means reading the run, one directory at a time.
 """
 
+import math
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from time import time
 from typing import NamedTuple
 
 import numpy as np
 
-from aiotb.attempts.accounts import Account, Extent, Supersession
+from aiotb.attempts.notes import Extent, FileNotes, Supersession
 from aiotb.attempts.restarts import Restarts, Survivors
 from aiotb.format import events
-from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, NO_EPOCH, Key, Kind, Role, is_monitored
+from aiotb.format.points import (
+    HIGHEST_STEP,
+    LOWEST_STEP,
+    NO_EPOCH,
+    Key,
+    Kind,
+    Points,
+    Role,
+    is_monitored,
+)
 from aiotb.format.scalar_encoder import ScalarEncoder
 from aiotb.messages import log
 from aiotb.reading import stored
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.stored import Stored
+from aiotb.settings.options import Checkpoint
 from aiotb.storage.naming import Home
 from aiotb.writing.corrections import draw
 from aiotb.writing.directories import Directories
+from aiotb.writing.resume.checkpoints import Saved
 from aiotb.writing.resume.earlier_files import Overview, shown_tags
-from aiotb.writing.resume.targets import Target
+from aiotb.writing.resume.past import Past
 
 _DRAWN = (Role.SHOWN, Role.DISPLAY)
+
+
+Uncut = Callable[[Key], Stored]
+"""Gives the scalars of a key that are left once the target's bytes have been taken away."""
+
+
+class Target:
+    """This one keeps everything."""
+
+    def kept(self, file: EventFile) -> int:
+        """How many of a file's bytes stay."""
+        return file.size
+
+    def last_step(self, left: Callable[[], Stored], key: Key, uncut: Uncut) -> int | None:
+        """The highest step that a key keeps of the points that are `left`, or None for all."""
+        return None
+
+
+class Step(Target):
+    def __init__(self, step: int) -> None:
+        self._step = step
+
+    def last_step(self, left: Callable[[], Stored], key: Key, uncut: Uncut) -> int | None:
+        return self._step
+
+
+class OwnPosition(Target):
+    def __init__(self, saved: Saved) -> None:
+        self._saved = saved
+
+    def kept(self, file: EventFile) -> int:
+        return min(file.size, self._saved.kept(file))
+
+
+class OthersPosition(Target):
+    def __init__(self, saved: Saved, position: Checkpoint, past: Past) -> None:
+        self._saved, self._time, self._past = saved, position["time"], past
+        self._deadline: float | None = None
+
+    def kept(self, file: EventFile) -> int:
+        job, saved_job = file.notes.job, self._saved.job
+        if saved_job is not None:
+            is_later = (job or 0) > saved_job
+        elif job is not None and self._saved.is_known:
+            is_later = True  # the checkpoint is of format 1, and the file is not
+        else:  # a rank may be slow to start, so its first attempt always counts
+            is_later = file.notes.opened > max(self._time, self._first_opening)
+        return 0 if is_later else file.size
+
+    def last_step(self, left: Callable[[], Stored], key: Key, uncut: Uncut) -> int | None:
+        if key in self._saved.steps:
+            return self._saved.steps[key]
+        if self._deadline is None:
+            self._deadline = self._time_by_own_clock(uncut)
+        points = self._of_that_job(left())
+        later = points.steps[points.wall_times > self._deadline]
+        return int(later.min()) - 1 if len(later) else None
+
+    def _time_by_own_clock(self, uncut: Uncut) -> float:
+        """When the checkpoint was taken, as far as this rank can tell.
+
+        If it logged the checkpoint's steps after the position's time, its clock is ahead. Then
+        all counts that it logged before it went past those steps.
+        """
+        reached, passed = -math.inf, math.inf
+        for key, step in self._saved.steps.items():
+            points = self._of_that_job(uncut(key))
+            is_past = points.steps > step
+            reached = points.wall_times[~is_past].max(initial=reached)
+            passed = points.wall_times[is_past].min(initial=passed)
+        if reached <= self._time:
+            return self._time
+        return max(self._time, float(np.nextafter(passed, -math.inf)))
+
+    def _of_that_job(self, found: Stored) -> Points:
+        """Earlier jobs were over by the time of the checkpoint, whatever their clocks said."""
+        job = self._saved.job or 0
+        pieces = [points for file, points in found.parts if (file.notes.job or 0) >= job]
+        return Points.joined(pieces or [Points.blank()])
+
+    @cached_property
+    def _first_opening(self) -> float:
+        homes = self._past.homes.values()
+        return min(file.notes.opened for earlier in homes for file in earlier.files())
 
 
 class _Curve(NamedTuple):
@@ -137,9 +238,9 @@ class Rewind:
 
     def _restarts_of(self, homes: tuple[Home, ...]) -> tuple[Restarts, Restarts]:
         files = self._files(homes)
-        accounts = [file.account for file in files]
-        planned = Account("", [Supersession(self._shortened(files), cumulative=False)])
-        return Restarts(accounts), Restarts([*accounts, planned])
+        stated = [file.notes for file in files]
+        planned = FileNotes("", [Supersession(self._shortened(files), cumulative=False)])
+        return Restarts(stated), Restarts([*stated, planned])
 
     def _shortened(self, files: Iterable[EventFile]) -> dict[str, Extent]:
         extents = {file.name: Extent(file.size, self._target.kept(file)) for file in files}
@@ -179,7 +280,7 @@ def _note(files: list[EventFile], shortened: dict[str, Extent]) -> Supersession:
 def _overview_of(files: list[EventFile], curves: list[tuple[str, _Curve]]) -> Overview:
     highest = {tag: curve.highest for tag, curve in curves if curve.highest is not None}
     definitions = {name: each for file in files for name, each in file.contents.definitions.items()}
-    indexes = [file.contents.index for file in files if not file.account.is_guest]
+    indexes = [file.contents.index for file in files if not file.notes.is_guest]
     return Overview(highest, definitions, next(filter(None, reversed(indexes)), None))
 
 
@@ -190,7 +291,7 @@ def _unfinished_purges(files: list[EventFile]) -> list[int]:
         index = file.contents.index
         if any(note.rewinds or note.cuts for note in file.contents.supersessions):
             steps += [step for at, step in file.contents.purges if not index or at > index.offset]
-        if index and not file.account.is_guest:
+        if index and not file.notes.is_guest:
             break
     return steps
 

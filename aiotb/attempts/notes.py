@@ -51,7 +51,7 @@ class Supersession(NamedTuple):
         return has_kept or self.void_after is not None
 
 
-class Account(NamedTuple):
+class FileNotes(NamedTuple):
     """All that `restarts.py` needs to know of one file. `Header` in `schema.proto` says more."""
 
     name: str
