@@ -9,40 +9,64 @@ import contextlib
 import errno
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from posixpath import join
+from typing import NamedTuple
 
 from aiotb.storage.store import Folder, Outline, Store, is_log_file
+from aiotb.storage.threads import overlapped
 
 _INVALID_NAME = 123  # Windows' error for a path that cannot exist, such as a glob
 
 
+class _Listed(NamedTuple):
+    """What one directory holds, by path."""
+
+    sizes: dict[str, int]  # of its log files
+    folders: list[str]
+    links: set[str]  # which of both are links
+
+
 def walk(store: Store, directory: str, skip: Callable[[str], bool] | None) -> dict[str, int]:
-    """The size of each log file below the directory, by its path."""
+    """The size of each log file below the directory, by its path.
+
+    It goes level by level, so that on slow storage all the directories of a level wait together.
+    """
     sizes: dict[str, int] = {}
-    top = _resolved(store.describe(directory))
-    pending, linked = [directory], {top}
+    level, linked = [directory], {_resolved(store.describe(directory))}
     linked_files: list[str] = []
-    while pending:
-        current = pending.pop()
-        # Below the top, what vanishes or is closed to us is not part of the run.
-        excused = () if current == directory else (FileNotFoundError, PermissionError)
-        with contextlib.suppress(*excused), os.scandir(store.describe(current)) as entries:
-            for entry in entries:
-                path = join(current, os.fsencode(entry.name).decode(errors="surrogateescape"))
-                is_link = entry.is_symlink()
-                if is_link and not os.path.exists(entry):  # it dangles, or leads to itself
+    while level:
+        found, level = overlapped(partial(_listed, store, directory), level), []
+        for own_sizes, folders, links in found:
+            sizes |= own_sizes
+            linked_files += links.intersection(own_sizes)
+            for path in sorted(folders):
+                if skip and skip(path):
                     continue
-                if is_log_file(entry.name) and entry.is_file():
-                    with contextlib.suppress(FileNotFoundError):
-                        sizes[path] = entry.stat().st_size
-                        linked_files += [path] * is_link
-                elif not entry.is_dir() or (skip and skip(path)):
-                    continue
-                elif not is_link or _leads_away(entry, linked):
-                    pending.append(path)
+                if path not in links or _leads_away(store.describe(path), linked):
+                    level.append(path)
     _forget_repeats(store, sizes, linked_files)
     return sizes
+
+
+def _listed(store: Store, top: str, directory: str) -> _Listed:
+    found, prefix = _Listed({}, [], set()), join(directory, "")
+    # Below the top, what vanishes or is closed to us is not part of the run.
+    excused = () if directory == top else (FileNotFoundError, PermissionError)
+    with contextlib.suppress(*excused), os.scandir(store.describe(directory)) as entries:
+        for entry in entries:
+            path = prefix + os.fsencode(entry.name).decode(errors="surrogateescape")
+            if entry.is_symlink():
+                if not os.path.exists(entry):  # it dangles, or leads to itself
+                    continue
+                found.links.add(path)
+            if is_log_file(entry.name) and entry.is_file():
+                with contextlib.suppress(FileNotFoundError):
+                    found.sizes[path] = entry.stat().st_size
+            elif entry.is_dir():
+                found.folders.append(path)
+    return found
 
 
 def outline(store: Store, directory: str, skip: Callable[[str], bool] | None) -> Outline:
@@ -101,7 +125,7 @@ def _resolved(path: str) -> str:
         raise
 
 
-def _leads_away(link: os.DirEntry[str] | str, walked: set[str]) -> bool:
+def _leads_away(link: str, walked: set[str]) -> bool:
     """Whether a link's target is neither inside nor above a tree that is already being walked."""
     target = Path(os.path.realpath(link))
     if any(target.is_relative_to(tree) or Path(tree).is_relative_to(target) for tree in walked):
