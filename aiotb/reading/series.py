@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from aiotb.attempts.clock import Clock
 from aiotb.format.points import NO_EPOCH, Array, Definition, Key, Reduction, reduced_names
 from aiotb.format.totals import Totals
 from aiotb.pickles import public
@@ -17,6 +16,8 @@ from aiotb.render.wording import label, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from aiotb.attempts.clock import Clock
 
 ARRAYS = "steps", "values", "wall_times", "counts", "epochs"  # of a series, in order
 OWN_AXES = "step", "time"  # every point has these; any other axis is the name of a key
@@ -73,7 +74,7 @@ class Series:
         """
         if isinstance(self._axis, Series):
             return _paired(self, self._axis)
-        if isinstance(self._axis, Clock):
+        if self._axis is not None:
             return self._axis.running_times(self.wall_times)
         return self.steps if self.x_name == "step" else np.full(len(self), np.nan)
 
@@ -108,7 +109,7 @@ class Series:
         return figure([Chart(axis_of(self), quantity_of(self), [line])], log=log)
 
 
-def along(series: Series, x_name: str, axis: Series | Clock | None = None) -> Series:
+def along(series: Series, x_name: str, axis: "Series | Clock | None" = None) -> Series:
     """The series with this axis. `axis` is the run's clock for "time", and a key's own series."""
     return replace(series, x_name=x_name, _axis=axis)
 
