@@ -95,6 +95,8 @@ class FabricOverrides:
 class TrainerOverrides:
     """Goes in front of the Trainer's logger."""
 
+    hparams: Any
+
     def __init__(
         self,
         save_dir: str | Path,
@@ -113,6 +115,12 @@ class TrainerOverrides:
 
     def save(self) -> None:
         """Write `hparams.yaml`, once. The Trainer calls this at set-up, then after every log."""
-        if not self._saved:
+        if self._saved:
+            return
+        given = self.hparams
+        try:
+            self.hparams = configs.without_secrets(given)
             super().save()  # type: ignore[misc]
-            self._saved = True
+        finally:
+            self.hparams = given
+        self._saved = True

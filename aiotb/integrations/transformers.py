@@ -1,11 +1,13 @@
 """A callback for Hugging Face's `Trainer`."""
 
+import json
 import os
 from typing import Any, cast
 
 from transformers import TrainerControl, TrainerState, TrainingArguments
 from transformers.integrations import integration_utils as stock
 
+from aiotb.format.secrets import masked
 from aiotb.integrations.adapting import log_number_or_text
 from aiotb.integrations.summary_writer import SummaryWriter
 from aiotb.integrations.summary_writer.core import dated_directory
@@ -42,10 +44,10 @@ class TensorBoardCallback(stock.TensorBoardCallback):
             self.tb_writer = None
             self.logging_dir = os.path.join(_directory_for(args), state.trial_name)
         writer = self._writer(args)
-        writer.add_text("args", args.to_json_string())
+        writer.add_text("args", _masked_json(args.to_json_string()))
         config = getattr(kwargs.get("model"), "config", None)
         if config is not None and hasattr(config, "to_json_string"):
-            writer.add_text("model_config", config.to_json_string())
+            writer.add_text("model_config", _masked_json(config.to_json_string()))
 
     def on_log(
         self,
@@ -93,3 +95,9 @@ class TensorBoardCallback(stock.TensorBoardCallback):
 def _directory_for(args: TrainingArguments) -> str:
     chosen = getattr(args, "logging_dir", None)
     return chosen or os.path.join(args.output_dir or "", dated_directory())
+
+
+def _masked_json(text: str) -> str:
+    settings = json.loads(text)
+    safe = masked(settings)
+    return text if safe == settings else json.dumps(safe, indent=2)

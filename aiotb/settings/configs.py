@@ -31,6 +31,16 @@ def storable(config: Any) -> Any:
     return masked(copied)
 
 
+def without_secrets(config: Mapping[Any, Any]) -> dict[Any, Any]:
+    """For another tool to store. Only the values that hold a secret are made plain, and masked."""
+    config = dict(_unwrapped(config, 0, hiding=True))
+    safe, plain = storable(config), snapshot(config)
+    return {
+        key: value if repr(safe[_label(key)]) == repr(plain[_label(key)]) else safe[_label(key)]
+        for key, value in config.items()
+    }
+
+
 def snapshot(value: Any, depth: int = 0, hiding: bool = False) -> Any:
     """A copy made of dicts, lists, tuples, paths and JSON's scalars. All else becomes its text."""
     value = _unwrapped(value, depth, hiding)

@@ -294,3 +294,14 @@ def test_a_failure_that_lightning_reports_becomes_the_status(tmp_path):
     run = aiotb.read(tmp_path / RUN)
     assert run.status == "failed"
     assert "diverged" in str(run.error)
+
+
+def test_hparams_yaml_holds_no_secret_and_the_program_keeps_its_own(tmp_path):
+    logger = TensorBoardLogger(tmp_path)
+    logger.log_hyperparams({"sizes": (2, 1), "hub": {"token": "made-up", "name": "a"}})
+    logger.save()
+    logger.finalize("success")
+    saved = lightning.pytorch.core.saving.load_hparams_from_yaml(tmp_path / RUN / "hparams.yaml")
+    assert (list(saved["sizes"]), saved["hub"]) == ([2, 1], {"token": "***", "name": "a"})
+    assert logger.hparams["hub"]["token"] == "made-up"
+    assert not any(b"made-up" in path.read_bytes() for path in (tmp_path / RUN).iterdir())

@@ -180,3 +180,13 @@ def test_a_subclass_of_the_stock_callback_can_extend_ours(tmp_path):
     callback.tb_writer.close()
     assert trainer.pop_callback(StockCallback) is callback
     assert {tag for _, tag in dashboard(tmp_path)} >= {"sample", "train/loss"}
+
+
+def test_its_texts_hold_no_secret(tmp_path):
+    trainer = trainer_with(tmp_path, callback := TensorBoardCallback())
+    trainer.args.run_name = "https://me:made-up@host/run"
+    trainer.model.config.api_key = "made-up"
+    trainer.train()
+    run = aiotb.read(callback.logging_dir)
+    assert '"run_name": "https://***@host/run"' in run.texts("args/text_summary")[0].value
+    assert '"api_key": "***"' in run.texts("model_config/text_summary")[0].value
