@@ -57,6 +57,9 @@ def _may_hold(file: EventFile, patterns: Sequence[str]) -> bool:
     is_spelled_out = "%" not in directory and "~" not in directory
     if not is_spelled_out or file.home != naming.Home.of("key", directory):
         return True
+    if directory == naming.MONITOR_DIRECTORY:  # it holds many keys of that group
+        starts = (re.split(r"[*?\[/]", pattern)[0] for pattern in patterns)
+        return any(directory.startswith(start) for start in starts)
     # The directory is the name, perhaps followed by a split. Either may have several levels.
     names = accumulate(directory.split("/"), lambda above, level: f"{above}/{level}")
     return any(matches(name, pattern) for name in names for pattern in patterns)

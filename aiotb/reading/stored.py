@@ -24,6 +24,7 @@ from aiotb.format.points import (
     Reduction,
     Role,
     is_ascending,
+    is_monitored,
     reduced_names,
 )
 from aiotb.format.schema import Message
@@ -115,7 +116,9 @@ class Stored(NamedTuple):
             late=int(np.count_nonzero(points.roles == Role.LATE)),
             superseded=self.superseded,
         )
-        if not raw and (len(series.ranks) > 1 or (points.roles == Role.PART).any()):
+        if not raw and is_monitored(self.key):  # the rank that is worst off decides a job's fate
+            reduction = reduction or "max"
+        elif not raw and (len(series.ranks) > 1 or (points.roles == Role.PART).any()):
             reduction = reduction or "mean"
         return by_step(series, reduction) if reduction else series
 

@@ -17,6 +17,7 @@ from aiotb.attempts import status as attempts
 from aiotb.attempts.journals import Journal
 from aiotb.format import events, hparams
 from aiotb.format.framing import Scanner
+from aiotb.format.monitored import CONSOLE_PATH
 from aiotb.format.points import Role
 from aiotb.format.scalar_decoder import UNRECOGNISED, ScalarDecoder
 from aiotb.format.schema import Event, Message, message_class
@@ -41,6 +42,8 @@ def copy_journals(runs: list[OpenRun], destination: Store, edits: Edits) -> None
     for run in runs:
         for timeline in timelines(run):
             destination.put(timeline.path, b"".join(_edited(timeline, edits)))
+        for path in filter(CONSOLE_PATH.fullmatch, run.sizes):
+            destination.put(path, run.store.read(path))
 
 
 def _notes_of(journal: Journal, given: dict[str, Any]) -> bytes:

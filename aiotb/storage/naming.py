@@ -7,13 +7,14 @@ from hashlib import blake2b
 from posixpath import join
 from typing import Literal, NamedTuple, TypeAlias
 
-from aiotb.format.points import Key
+from aiotb.format.points import Key, is_monitored
 
 Layout: TypeAlias = Literal["key", "split", "run"]
 Guest: TypeAlias = Literal["copy", "append"]
 """A writer that adds to a run and supersedes nothing: a logger's copy, or an appender."""
 LAYOUTS: tuple[Layout, ...] = ("key", "split", "run")
 RANK_DIRECTORY = re.compile(r"rank-([1-9][0-9]*)")
+MONITOR_DIRECTORY = "system"
 
 _LONGEST_PART, _LONGEST_DIRECTORY = 100, 160  # bytes; Windows stops at paths of 260
 _UNPORTABLE = re.compile(
@@ -49,12 +50,19 @@ def place(key: Key, layout: Layout) -> tuple[str, str]:
     name, split = key
     if layout == "run":
         return "", name if split is None else f"{split}/{name}"
-    levels = [level for level in ((name, split) if layout == "key" else (split,)) if level]
-    return _shortened("/".join(map(_portable, levels)), _LONGEST_DIRECTORY), name
+    if layout == "key":
+        return MONITOR_DIRECTORY if is_monitored(key) else _directory(name, split), name
+    return _directory(split), name
 
 
 def homes(key: Key) -> list[Home]:
-    return [Home.of(layout, place(key, layout)[0]) for layout in LAYOUTS]
+    """Where a key may be. Before format 3, each of the monitor's keys had a directory too."""
+    former = [Home.of("key", _directory(key.name))] if is_monitored(key) else []
+    return [*(Home.of(layout, place(key, layout)[0]) for layout in LAYOUTS), *former]
+
+
+def _directory(*levels: str | None) -> str:
+    return _shortened("/".join(_portable(level) for level in levels if level), _LONGEST_DIRECTORY)
 
 
 def home_of_others(directory: str) -> Home:
