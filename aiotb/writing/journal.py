@@ -43,7 +43,7 @@ class _ReplacedObject(Appender):
 
 class _OwnFile(AppendOutput):
     def __init__(self, setup: Setup, world: ranks.Launch, jobs: Jobs) -> None:
-        super().__init__(setup.store)
+        super().__init__(setup.store, pending={})  # no round writes it
         self._attempt, self._world, self._jobs = setup.attempt, world, jobs
 
     @cached_property

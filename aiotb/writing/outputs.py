@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Hashable
 from itertools import accumulate
 from posixpath import basename, join
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from aiotb.format import events, framing
 from aiotb.format.draft import SideFile
@@ -41,6 +41,10 @@ class Output(ABC):
         """Blocks. Raises `OSError`, and loses nothing by it."""
 
 
+Pending: TypeAlias = dict[Output, None]
+"""The outputs that have bytes to write, in order. Adding to an output enters it here."""
+
+
 class _Piece(NamedTuple):
     data: bytes | memoryview
     points: int
@@ -50,8 +54,8 @@ class _Piece(NamedTuple):
 class AppendOutput(Output):
     """Appends to one file. In a bucket, or once that file is deleted, it goes on in a new one."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, pending: Pending) -> None:
+        self.store, self._pending = store, pending
         self._file: Appender | None = None
         self._pieces: list[_Piece] = []
         self._standing: dict[Hashable, bytes | memoryview] = {}
@@ -71,6 +75,7 @@ class AppendOutput(Output):
         """Every later file repeats a standing piece, until one of the same name replaces it."""
         self._pieces.append(_Piece(data, points, standing))
         self.backlog += len(data)
+        self._pending[self] = None
 
     def begin_files_with(self, data: bytes, standing: Hashable) -> None:
         """Add a standing piece that comes right after the header of each file not yet made."""
@@ -82,7 +87,8 @@ class AppendOutput(Output):
         Unlike `write`, this raises `FileNotFoundError` if the file was deleted.
         """
         if self._file is not None and not any(piece.points for piece in self._pieces):
-            AppendOutput.add(self, data, standing=standing)
+            self._pieces.append(_Piece(data, 0, standing))
+            self.backlog += len(data)
             self._send()
 
     def write(self) -> None:
@@ -164,20 +170,16 @@ class AppendOutput(Output):
 
 
 class EventOutput(AppendOutput):
-    """The event file that a writer has in one directory. Adding to it makes it pending.
+    """The event file that a writer has in one directory.
 
     TensorBoard's Python loader follows only the file of a directory whose name sorts last. So a new
     file's name must sort after all that are there, whatever the clock says.
     """
 
-    def __init__(self, directory: str, setup: Setup, pending: dict[Output, None]) -> None:
-        super().__init__(setup.store)
+    def __init__(self, directory: str, setup: Setup, pending: Pending) -> None:
+        super().__init__(setup.store, pending)
         self.name = directory
-        self._setup, self._pending = setup, pending
-
-    def add(self, data: bytes | memoryview, points: int = 0, standing: Hashable = None) -> None:
-        super().add(data, points, standing)
-        self._pending[self] = None
+        self._setup = setup
 
     def _new_file(self, name: str, **about: object) -> tuple[str, Appender, bytes]:
         """What `_next_file` returns, for a file of this name. `about` goes into its header."""
@@ -211,7 +213,7 @@ class SideFiles(Output):
     The result is kept until it is stored: rendering again after a failure might add it twice.
     """
 
-    def __init__(self, store: Store, pending: dict[Output, None]) -> None:
+    def __init__(self, store: Store, pending: Pending) -> None:
         self._store, self._pending = store, pending
         self._waiting: deque[SideFile] = deque()
         self._rendered: bytes | None = None

@@ -20,7 +20,7 @@ from aiotb.format.scalar_encoder import ScalarEncoder
 from aiotb.pipeline.shared.batch import Attachments, Batch, Reject
 from aiotb.pipeline.shared.setup import Setup
 from aiotb.writing.journal import JournalWriter
-from aiotb.writing.outputs import EventOutput, Output, SideFiles
+from aiotb.writing.outputs import EventOutput, Pending, SideFiles
 
 Target = TypeVar("Target", bound=EventOutput)
 
@@ -31,7 +31,7 @@ class Recording(ABC, Generic[Target]):
     """Making one opens the run. That may read what the run holds, and raise `OSError`."""
 
     def __init__(self, setup: Setup, reject: Reject) -> None:
-        self.pending: dict[Output, None] = {}  # a set that keeps its order
+        self.pending: Pending = {}
         self._setup, self._reject = setup, reject
         self._encoder = ScalarEncoder()
         self._columns: Columns[Target] = Columns()

@@ -18,22 +18,21 @@ from aiotb.pipeline.shared.batch import Batch, Lane
 from aiotb.pipeline.shared.setup import Setup
 from aiotb.reading.spans import Spans, lane_record
 from aiotb.storage.store import Appender
-from aiotb.writing.outputs import AppendOutput, Output
+from aiotb.writing.outputs import AppendOutput, Pending
 
 
 class SpanFile(AppendOutput):
     """It is made when the first span comes."""
 
-    def __init__(self, setup: Setup, pending: dict[Output, None]) -> None:
-        super().__init__(setup.store)
-        self._setup, self._pending = setup, pending
+    def __init__(self, setup: Setup, pending: Pending) -> None:
+        super().__init__(setup.store, pending)
+        self._setup = setup
 
     def take_spans(self, batch: Batch) -> Batch:
         """Return the batch with a count of 1 in each span's slot."""
         for attachment in batch.attachments.values():
             if isinstance(attachment, Lane):
                 self.add(lane_record(*attachment))
-                self._pending[self] = None
         is_span = batch.slots["count"] < 0
         if not is_span.any():
             return batch
@@ -44,7 +43,6 @@ class SpanFile(AppendOutput):
             key = self._setup.keys.claims[int(own["route"][0])].key
             columns = -own["count"], own["step"], own["wall_time"], own["value"]
             self.add(Spans(key, *columns).record())
-        self._pending[self] = None
         slots = batch.slots.copy()
         np.putmask(slots["count"], is_span, 1)
         return batch._replace(slots=slots)

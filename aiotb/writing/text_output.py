@@ -13,12 +13,12 @@ from aiotb.pipeline.shared.batch import Attachments, Line
 from aiotb.pipeline.shared.setup import Setup
 from aiotb.storage import Store, naming
 from aiotb.storage.store import Appender
-from aiotb.writing.outputs import AppendOutput, Output
+from aiotb.writing.outputs import AppendOutput, Pending
 
 
 class _TextFile(AppendOutput):
-    def __init__(self, store: Store, path: str) -> None:
-        super().__init__(store)
+    def __init__(self, store: Store, path: str, pending: Pending) -> None:
+        super().__init__(store, pending)
         self._target = path
 
     def _next_file(self) -> tuple[str, Appender, bytes]:
@@ -33,7 +33,7 @@ class _TextFile(AppendOutput):
 
 
 class TextFiles:
-    def __init__(self, setup: Setup, pending: dict[Output, None]) -> None:
+    def __init__(self, setup: Setup, pending: Pending) -> None:
         self._setup, self._pending = setup, pending
         # By route and epoch. An output lives for as long as it has something to write.
         self._outputs: WeakValueDictionary[tuple[int, int | None], AppendOutput] = (
@@ -58,7 +58,6 @@ class TextFiles:
                 data = lines.encode(own["value"], own["count"])
             # Beside event files, those do the counting.
             output.add(data, len(own) if self._setup.options.output == "text" else 0)
-            self._pending[output] = None
         return taken
 
     def _output(self, route: int, epochs: dict[str | None, int]) -> AppendOutput:
@@ -68,5 +67,5 @@ class TextFiles:
         output = self._outputs.get((route, epoch))
         if output is None:
             path = join(naming.rank_directory(options.rank), naming.text_path(key, epoch))
-            output = self._outputs[route, epoch] = _TextFile(store, path)
+            output = self._outputs[route, epoch] = _TextFile(store, path, self._pending)
         return output

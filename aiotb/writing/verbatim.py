@@ -21,7 +21,7 @@ from aiotb.settings import ranks
 from aiotb.storage import naming
 from aiotb.storage.store import Appender
 from aiotb.writing.journal import JournalWriter
-from aiotb.writing.outputs import EventOutput, Output
+from aiotb.writing.outputs import EventOutput, Pending
 from aiotb.writing.recording import Recording, narrowed, sorted_by
 from aiotb.writing.resume.purging import purged_tags
 
@@ -30,7 +30,7 @@ _MOST_FOLLOWED = 4  # files that a header names
 
 
 class _TorchFile(EventOutput):
-    def __init__(self, directory: str, setup: Setup, pending: dict[Output, None]) -> None:
+    def __init__(self, directory: str, setup: Setup, pending: Pending) -> None:
         super().__init__(directory, setup, pending)
         self._follows: list[dict[str, object]] = []
 

@@ -2,25 +2,36 @@
 
 The writer's thread and the process's exit hook keep a handle alive, but never its session. So a
 logger that the program drops is collected, and that closes its writer.
+
+`multiprocessing.Pool` and torch's `DataLoader` end their workers with SIGTERM, which runs no exit
+hook. Holding the signal for a last write has a price there: `terminate()` would no longer end a
+worker that is stuck in C with the GIL. So on a disk, each call in such a worker is *written
+through*: it returns only when its points are in the file. The same goes for a call that comes after
+the exit hook has run. In a bucket, an object for each call would be far too slow and too costly.
+
+A call on an event loop must not block that loop, and must not be cancelled once it is accepted.
+So it only asks for a write, and the loop waits for that write when it shuts down.
 """
 
+import contextlib
 import sys
-from collections.abc import Callable
-from threading import Thread
+import threading
+from collections.abc import AsyncGenerator, Callable
 from typing import TypeAlias
 
 from aiotb.errors import ClosedError, WriteError
 from aiotb.messages import log
-from aiotb.pipeline.caller.waiting import Operation, Wait
+from aiotb.pipeline.caller.waiting import Operation, Wait, block
 from aiotb.pipeline.process import crashes, endings, lifecycle, sigterm
 from aiotb.pipeline.shared.link import Link, Request
 from aiotb.pipeline.shared.lockless import Flag
 from aiotb.pipeline.shared.setup import Setup
-from aiotb.pipeline.shared.state import Phase
 from aiotb.storage.threads import on_own_thread
 
-MakeThread: TypeAlias = Callable[[Link], Thread]
+MakeThread: TypeAlias = Callable[[Link], threading.Thread]
 """Returns a thread, not yet started, that will run the writer of a link."""
+
+_this_thread = threading.local()
 
 
 class WriterHandle:
@@ -37,10 +48,18 @@ class WriterHandle:
         self._witness = endings.Witness()
         self._rejection_told: Exception | None = None
 
+    def needs_write_through(self) -> bool:
+        """Decide for a logger that no `with` block of this process will close.
+
+        Ask at the first point, and not when the logger is made or copied: a child process learns
+        that it is a worker only after that.
+        """
+        return self.link.setup.store.appendable and lifecycle.is_daemon_worker()
+
     def set_write_through(self, is_needed: bool) -> None:
         self.writes_through = is_needed
         self.channel.allow_fast_path(not is_needed)
-        if self.state.is_started and self.state.phase < Phase.CLOSING:
+        if self.state.is_started and not self.state.is_closing:
             self._watch_sigterm()
 
     def wake(self) -> None:
@@ -69,7 +88,7 @@ class WriterHandle:
     def ask(self, request: Request) -> Operation[BaseException | None]:
         """Send a request and wait for its answer. Return why it was not met, or None."""
         state = self.state
-        if state.phase is Phase.NEW or state.is_reported:
+        if not state.is_started or state.is_reported:
             return None
         if not state.is_stalled:
             yield from self.wait_for(self.submit(request))
@@ -81,6 +100,17 @@ class WriterHandle:
         """Have the writer begin a round soon, without waiting for it."""
         if len(self.link.requests) < 2:  # the oldest may belong to a round that is under way
             self.submit(Request())
+
+    def write_through(self) -> None:
+        """Have all the accepted points written. A failure is left for later calls to raise."""
+        if self.state.trouble:
+            return
+        is_on_event_loop = sys.get_asyncgen_hooks().firstiter is not None  # all kinds set it
+        if is_on_event_loop and not lifecycle.is_exiting:
+            self.hurry()
+            _flush_when_the_loop_ends()
+        else:
+            block(self.wait_for(self.submit(Request())))
 
     def begin_flush(self) -> Wait:
         return Wait(self.submit(Request()), self.link.setup.options.close_timeout)
@@ -136,7 +166,7 @@ class WriterHandle:
         """A worker that writes each call through has nothing to lose, and must be quick to end."""
         setup, writes_through = self.link.setup, self.writes_through
         if writes_through is None:
-            writes_through = setup.store.appendable and lifecycle.is_daemon_worker()
+            writes_through = self.needs_write_through()
         if setup.options.flush_on_sigterm and not writes_through:
             sigterm.watch(self.link, setup.options.close_timeout)
         else:
@@ -158,3 +188,19 @@ class WriterHandle:
             lifecycle.ended(self.link)
             location = self.link.setup.store.location
             raise ClosedError(f"cannot start writing to {location}: {error}") from error
+
+
+def _flush_when_the_loop_ends() -> None:
+    """asyncio and trio both close the async generators that are suspended when they shut down."""
+    guard = getattr(_this_thread, "guard", None)
+    if guard is None or guard.ag_frame is None:
+        _this_thread.guard = _flush_on_closing()
+        with contextlib.suppress(StopIteration):
+            _this_thread.guard.asend(None).send(None)  # runs it as far as its `yield`
+
+
+async def _flush_on_closing() -> AsyncGenerator[None, None]:
+    try:
+        yield
+    finally:
+        lifecycle.flush()

@@ -23,7 +23,6 @@ from aiotb.errors import ClosedError, FullError, RefusalError
 from aiotb.format.points import Definition, pack_point
 from aiotb.messages import log
 from aiotb.pickles import old_pickles, restore
-from aiotb.pipeline.caller import last_points
 from aiotb.pipeline.caller.handle import MakeThread, WriterHandle
 from aiotb.pipeline.caller.keys import Keys, VerbatimKeys
 from aiotb.pipeline.caller.packing import Packer, instruction
@@ -32,7 +31,6 @@ from aiotb.pipeline.process import lifecycle
 from aiotb.pipeline.shared.batch import Entry, EpochMark, JournalNote
 from aiotb.pipeline.shared.link import Request
 from aiotb.pipeline.shared.setup import KeyTable, Setup
-from aiotb.pipeline.shared.state import Phase
 from aiotb.settings import inputs
 from aiotb.settings.inputs import PLAIN_NUMBERS
 from aiotb.settings.options import Checkpoint, Options
@@ -95,7 +93,7 @@ class Session:
                 ticket = writer.channel.enqueue(entry)
                 try:
                     # Closing or failing releases the queue, but may have just done so.
-                    if writer.state.phase < Phase.CLOSING and not writer.state.trouble:
+                    if not (writer.state.is_closing or writer.state.trouble):
                         yield from writer.wait_for(ticket)
                     if ticket.granted and self.offer(entry, force=True):
                         break
@@ -124,12 +122,12 @@ class Session:
             return True
         channel = writer.channel
         if writer.writes_through is None and entry.points:
-            writer.set_write_through(last_points.needs_write_through(writer.link.setup))
+            writer.set_write_through(writer.needs_write_through())
         if channel.put(entry) if force or on_own_thread() else channel.try_put(entry):
             if writer.writes_through:
-                last_points.write_through(writer)
+                writer.write_through()
             return True
-        if writer.state.phase >= Phase.CLOSING:  # it closed just now; this raises or reopens
+        if writer.state.is_closing:  # it closed just now; this raises or reopens
             return self.offer(entry, force=force)
         return self._refuse(entry, writer)
 
@@ -138,7 +136,7 @@ class Session:
         trouble = writer.state.trouble
         if trouble and entry.needs_empty_channel:  # while storage fails, use all the room there is
             return self.offer(entry._replace(needs_empty_channel=False))
-        drops_when_full = self.options.on_full == "drop" and writer.state.phase < Phase.BROKEN
+        drops_when_full = self.options.on_full == "drop" and writer.state.is_working
         if drops_when_full or (trouble and self.options.on_error == "warn"):
             writer.link.counters.refused.add(entry.points)
             return True
@@ -193,7 +191,7 @@ class Session:
     def expect_close(self) -> None:
         """Note that a `with` block will close the session, so batching is safe in any process."""
         writer = self.writer
-        is_in_use = writer.state.phase < Phase.CLOSING and not self.options.silent
+        is_in_use = not (writer.state.is_closing or self.options.silent)
         if is_in_use and writer.writes_through is None:
             writer.set_write_through(False)
 
@@ -258,7 +256,7 @@ class Session:
         A logger that aiotb closed implicitly reopens, since the program does not know of that.
         """
         writer = self.writer
-        if writer.state.phase < Phase.CLOSING:
+        if not writer.state.is_closing:
             return writer
         if not (self.options.verbatim or writer.state.closed_implicitly):
             raise ClosedError(
@@ -278,14 +276,14 @@ class Session:
         return successor
 
     def __del__(self) -> None:
-        if hasattr(self, "writer") and self.writer.state.phase < Phase.CLOSING:
+        if hasattr(self, "writer") and not self.writer.state.is_closing:
             self.writer.begin_close(implicitly=True)
 
     # Copies, in other processes
 
     def become_copy(self) -> None:
         """In a forked child, leave the inherited points to the parent and start a new writer."""
-        is_closed = self.writer.state.phase >= Phase.CLOSING
+        is_closed = self.writer.state.is_closing
         self.writer = WriterHandle(self._setup_of_copy(), self.make_thread)
         if is_closed:
             self.writer.begin_close()
@@ -312,7 +310,7 @@ class Session:
             "attempt": setup.attempt,
             "opened": setup.opened,
             "reopenings": setup.reopenings,
-            "is_closed": self.writer.state.phase >= Phase.CLOSING,
+            "is_closed": self.writer.state.is_closing,
         }
 
     def open_as_copy(self, data: dict[str, Any], make_thread: MakeThread) -> None:

@@ -28,7 +28,6 @@ from aiotb.pipeline.monitor.stalls import Blocks, Silences
 from aiotb.pipeline.shared.batch import JournalNote
 from aiotb.pipeline.shared.link import Link
 from aiotb.pipeline.shared.lockless import Alarm
-from aiotb.pipeline.shared.state import Phase
 from aiotb.settings import ranks
 from aiotb.settings.monitor import Monitor
 from aiotb.settings.options import Options
@@ -94,7 +93,7 @@ class Watcher:
         self._link.channel.put(instruction(note))
 
     def _watch(self) -> None:
-        while self._link.state.phase < Phase.BROKEN:
+        while self._link.state.is_working:
             self._alarm.wait(max(0, self._next_look() - monotonic()))
             self._safely(self._look)
         self._safely(self._look)  # a block may have ended just before closing began

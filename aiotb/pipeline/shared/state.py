@@ -1,37 +1,28 @@
 """The life of one writer. Callers and the writer both read it, and change it only through `State`.
 
-A writer's phase only moves forward:
+Its life only moves forward, and each stage is a fact that one assignment sets:
 
-           claim_start            succeed_round, or FAILING
-    NEW ---------------> OPENING ---------------------------> OPEN
-     |                      |                                  |
-     |                      +----------------+-----------------+
-     |                                       |                 | stop: an error that no
-     | begin_close               begin_close |                 v retry can mend
-     |                                       v               BROKEN
-     +-----------------------------------> CLOSING             |
-                                             | stop            | begin_close
-                                             v                 |
-                                           CLOSED <------------+
+    is_started    It has a thread. A copy of a logger has none until its first call.
+    opened        It has read what the run already holds, or has failed to.
+    is_closing    Calls are refused, and it is writing what is left. This may come at any time.
+    stopped       It will write no more: it has closed, or met an error that no retry can mend.
 
 Its health goes up and down with the storage:
 
            fail_round            a third fail_round in a row
-    OK ---------------> RETRYING ---------------------------> FAILING
+    ok ---------------> retrying ---------------------------> failing
      ^                     |                                     |
      +---------------------+---------- succeed_round ------------+
 
-    OK or RETRYING --- give_up_waiting ---> STALLED --- advance ---> as it was before
+    ok or retrying --- give_up_waiting ---> stalled --- advance ---> as it was before
 
-Callers are told nothing while the writer is RETRYING, since most faults pass. While it is FAILING
-or STALLED, `trouble` is the error that a call gets in place of waiting.
+Callers are told nothing while the writer is retrying, since most faults pass. While it is failing
+or stalled, `trouble` is the error that a call gets in place of waiting.
 
-The phase and the health are not stored. Two threads could overwrite each other's change to a
-stored value, and no lock may be taken here. Each is worked out from facts that a single assignment
-changes.
+No single value holds the stage or the health. Two threads could overwrite each other's change to
+it, and no lock may be taken here.
 """
 
-from enum import Enum, IntEnum, auto
 from time import monotonic
 
 from aiotb.pipeline.shared.lockless import Flag
@@ -39,35 +30,18 @@ from aiotb.pipeline.shared.lockless import Flag
 _ROUNDS_UNTIL_FAILING = 3
 
 
-class Phase(IntEnum):
-    NEW = auto()  # There is no thread yet. A copy of a logger stays here until its first call.
-    OPENING = auto()  # The writer is reading what the run already holds.
-    OPEN = auto()
-    BROKEN = auto()  # The thread has ended, though nobody closed the logger.
-    CLOSING = auto()  # Calls are refused, and the writer is writing what is left.
-    CLOSED = auto()
-
-
-class Health(Enum):
-    OK = auto()
-    RETRYING = auto()
-    FAILING = auto()
-    STALLED = auto()  # A caller has waited in vain, and the writer has not moved since.
-
-
 class State:
     """Read its fields from anywhere. Only its own methods assign them."""
 
     def __init__(self, close_timeout: float) -> None:
         self.opened = Flag()
-        """Set when OPENING is over, whether or not opening worked."""
         self.stopped = Flag()
-        """Set when the writer will write no more."""
+        self.is_closing = False
         self.patience = max(1, close_timeout)
         """For how many seconds a caller waits for a writer that makes no progress."""
         self.progress = self.failed_rounds = 0
         self.failure: BaseException | None = None
-        """Why the writer is FAILING or BROKEN."""
+        """Why the writer is failing, or has stopped."""
         self.rejection: Exception | None = None
         """Why the latest point that could not be encoded was lost."""
         self.closed_implicitly = False
@@ -75,17 +49,9 @@ class State:
         self.is_reported = False
         """Whether somebody has been told how the writer ended."""
         self._close_timeout = close_timeout
-        self._deadline: float | None = None
+        self._deadline = 0.0
         self._stalled_at: int | None = None
         self._start_permit = [True]
-
-    @property
-    def phase(self) -> Phase:
-        if self._deadline is not None:
-            return Phase.CLOSED if self.stopped.is_set else Phase.CLOSING
-        if self.opened.is_set:
-            return Phase.BROKEN if self.stopped.is_set else Phase.OPEN
-        return Phase.OPENING if self.is_started else Phase.NEW
 
     @property
     def is_started(self) -> bool:
@@ -93,21 +59,17 @@ class State:
         return not self._start_permit
 
     @property
-    def health(self) -> Health:
-        if self.failure is not None:
-            return Health.FAILING
-        if self.is_stalled:
-            return Health.STALLED
-        return Health.RETRYING if self.failed_rounds else Health.OK
+    def is_working(self) -> bool:
+        return not (self.is_closing or self.stopped.is_set)
 
     @property
     def is_stalled(self) -> bool:
-        """Whether waiting is futile. A FAILING writer can be stuck in a write too."""
+        """Whether waiting is futile. A failing writer can be stuck in a write too."""
         return self._stalled_at == self.progress
 
     @property
     def trouble(self) -> BaseException | None:
-        if self.health is Health.STALLED:
+        if self.failure is None and self.is_stalled:
             return TimeoutError(f"storage has not answered for {self.patience:g} s")
         return self.failure
 
@@ -125,9 +87,10 @@ class State:
 
     def begin_close(self, implicitly: bool) -> float:
         """Return the seconds that closing has left. Closing again does not extend them."""
-        if self._deadline is None:
+        if not self.is_closing:
             self.closed_implicitly = implicitly
             self._deadline = monotonic() + self._close_timeout
+            self.is_closing = True
         self.closed_implicitly &= implicitly
         return self._deadline - monotonic()
 
@@ -140,7 +103,7 @@ class State:
         return not was_reported
 
     def give_up_waiting(self, progress_seen: int) -> None:
-        """The writer is STALLED for as long as its progress stays at `progress_seen`."""
+        """The writer is stalled for as long as its progress stays at `progress_seen`."""
         self._stalled_at = progress_seen
 
     # The changes that the writer makes

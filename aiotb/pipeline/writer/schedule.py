@@ -19,7 +19,6 @@ from collections.abc import Callable
 from time import monotonic
 
 from aiotb.pipeline.shared.link import Link
-from aiotb.pipeline.shared.state import Phase
 
 _BACKOFF = (0.01, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)  # seconds before each further try
 _QUICK_ROUNDS = 3
@@ -66,7 +65,7 @@ class Schedule:
     def _is_asked(self) -> bool:
         if len(self._link.requests) > self._known_requests:
             return True
-        return self._link.state.phase >= Phase.CLOSING and not self._was_closing
+        return self._link.state.is_closing and not self._was_closing
 
     def _is_urgent(self) -> bool:
         return self._is_asked() or self._channel.needs_take()

@@ -3,7 +3,7 @@
 The task has a thread and an event loop of its own. On the caller's loop it would write nothing
 while a training step blocks that loop, and it would be cancelled when `asyncio.run` ends.
 
-A round reads the phase and collects the requests *before* it takes its batch. So the batch holds
+A round reads `is_closing` and collects the requests *before* it takes its batch. So the batch holds
 every point that was accepted before those requests, or before closing began. A round that fails
 loses nothing, because the sink keeps what it could not write. `schedule.py` decides when the next
 round begins.
@@ -16,7 +16,6 @@ from aiotb.messages import log
 from aiotb.pipeline.process import lifecycle
 from aiotb.pipeline.shared.batch import Batch
 from aiotb.pipeline.shared.link import Link, Request
-from aiotb.pipeline.shared.state import Health, Phase
 from aiotb.pipeline.writer.schedule import Schedule
 from aiotb.pipeline.writer.tensors import with_values_fetched
 from aiotb.storage.threads import OwnSelector
@@ -94,7 +93,7 @@ class _WriterTask:
     async def work(self) -> None:
         schedule = Schedule(self._link, self._sink.tend)
         while True:
-            is_closing = self._state.phase >= Phase.CLOSING
+            is_closing = self._state.is_closing
             self._due = len(self._link.requests)
             try:
                 await self._round(is_closing)
@@ -162,7 +161,7 @@ class _WriterTask:
                 "Cannot write to %s: %s. Keeping the data and retrying.", self._location, error
             )
         self._state.fail_round(error)
-        if self._state.health is Health.FAILING:
+        if self._state.failure is not None:
             self._link.channel.release_waiters()
             while self._due:
                 self._answer_oldest(error)
