@@ -50,7 +50,11 @@ class _Summary(Preset[Done]):
 
 
 class TrainSummary(_Summary[Done]):
-    """Writes `<log_dir>/<app_name>/train`. At first, "Loss" and "Throughput" fire at every step."""
+    """Writes `<log_dir>/<app_name>/train`. At first, "Loss" and "Throughput" fire at every step.
+
+    Unlike in BigDL, "every n" means steps n, 2n and 3n, several tags can share a trigger, and
+    `read_scalar` waits until what was logged is stored.
+    """
 
     _FOLDER = "train"
 

@@ -34,6 +34,9 @@ class MetricLogger(Preset[Done]):
 
     With `evaluation`, there are no epochs, and untagged entries go to `<path>/<name>.log`. The
     questions flush first and read afresh. Over a `Logger`, await them; cancelling changes nothing.
+
+    Unlike in Burn, opening a run again adds to its files, and tagged sets can be read back. The
+    entry `(value, "final")` writes a `final` line, and a text is one line of its metric's file.
     """
 
     def __init__(

@@ -92,6 +92,9 @@ class ProgressWriter(Handle[Done]):
 
     Training writes at every `frequency` updates and at the `first` few after each summary, or with
     a frequency of 0 at 1, 3, 7 and so on. `test` and `sync` are such pairs for the other streams.
+
+    Unlike in CNTK, a missing metric or an empty summary logs nothing. If a sum is costly to fetch,
+    pass a function that returns it.
     """
 
     def __init__(

@@ -98,6 +98,9 @@ class ReportManager(Preset[Done]):
     Only rank 0 does either, and with no `log_dir` nothing is written. `resume` is an earlier
     `logger.path`, reused if it is in the same `log_dir`. `start_time` is in Unix time. Closing
     reports the last partial window.
+
+    Unlike in OpenNMT, the stamps sort by age, and `gather` replaces `multigpu` and merges the extra
+    statistics too.
     """
 
     def __init__(

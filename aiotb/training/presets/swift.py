@@ -23,6 +23,9 @@ class StatisticsLogger(Preset[Done]):
     each phase's end; both count from 0. A job that resumes at a later epoch or batch goes on
     from `epoch * batches + batch`. With `perplexity`, that is derived from the running loss.
     `display_names` is by tag, such as "epoch_loss".
+
+    Unlike the original, it takes each batch's own values and keeps the running ones, and a phase
+    that is cut short still gets its point. A tag's description goes in `logger.define`.
     """
 
     def __init__(
