@@ -8,6 +8,7 @@ import threading
 import traceback
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from time import monotonic, time
 from types import FrameType
 from typing import Any, TypeAlias
@@ -150,6 +151,7 @@ def _stack(frames: list[FrameType]) -> _Stack:
     )
 
 
+@lru_cache(maxsize=256)
 def _formatted(stack: _Stack) -> str:
     lines = traceback.format_list([traceback.FrameSummary(*place) for place in stack])
     return masked("".join(lines))

@@ -1,7 +1,6 @@
-"""The monitor. Each test waits for what it expects to be logged, and asserts no upper time."""
+"""The monitor. Each test waits for what it expects to be logged, and asserts no timing."""
 
 import asyncio
-import ctypes
 import gc
 import os
 import pickle
@@ -15,13 +14,26 @@ import pynvml
 import pytest
 
 import aiotb
-from aiotb.pipeline.monitor import stalls
+from aiotb.pipeline.monitor import loops, stalls, watcher
 from aiotb.pipeline.monitor.loops import LoopProbe
 from aiotb.pipeline.monitor.system import System
+from aiotb.queries import monitored
+from aiotb.reading.opened import open_run
 from tests.support.board import eventually
 from tests.support.processes import own_threads
 
 QUICK = aiotb.Monitor(interval=0.02, blocked_after=0.05)
+
+PATIENT = aiotb.Monitor(interval=0.02, blocked_after=60, silent_after=5000)
+
+
+@pytest.fixture
+def skip_ahead(monkeypatch):
+    """To the monitor, C code that holds the interpreter is a jump of the clock."""
+    jumps = []
+    for module in (loops, watcher):
+        monkeypatch.setattr(module, "monotonic", lambda: time.monotonic() + sum(jumps))
+    return jumps.append
 
 
 def told(path, words):
@@ -44,23 +56,24 @@ async def test_it_names_what_blocks_the_loop_while_it_is_blocked(tmp_path):
     assert run.scalars("system/rss_bytes").values.min() > 1e7
 
 
-def test_it_sees_a_block_that_holds_the_interpreter_on_a_loop_that_came_later(tmp_path):
-    logger = aiotb.Logger(tmp_path, monitor=QUICK, flush_interval=0.01)
+def test_it_sees_a_block_that_holds_the_interpreter_on_a_loop_that_came_later(tmp_path, skip_ahead):
+    logger = aiotb.Logger(tmp_path, monitor=PATIENT, flush_interval=0.01)
 
     async def train():
         await logger.scalar("loss", 1, 0)
         while ("system/loop_lag", None) not in aiotb.read(tmp_path).keys():
             await asyncio.sleep(0.02)
-        ctypes.PyDLL(None).usleep(400_000)
-        await asyncio.sleep(0.1)
+        skip_ahead(1000)
         await logger.aclose()
 
     asyncio.run(train())
-    assert aiotb.read(tmp_path).scalars("system/loop_lag").values.max() > 0.3
+    assert aiotb.read(tmp_path).scalars("system/loop_lag").values.max() > 999
 
 
 @pytest.mark.anyio
-async def test_it_sees_a_block_that_begins_while_a_driver_is_slow(tmp_path, monkeypatch):
+async def test_it_sees_a_block_that_begins_while_a_driver_is_slow(
+    tmp_path, monkeypatch, skip_ahead
+):
     asked, may_answer = threading.Event(), threading.Event()
 
     def sample(self):
@@ -69,11 +82,11 @@ async def test_it_sees_a_block_that_begins_while_a_driver_is_slow(tmp_path, monk
         return {}
 
     monkeypatch.setattr(System, "sample", sample)
-    async with aiotb.Logger(tmp_path, monitor=QUICK):
+    async with aiotb.Logger(tmp_path, monitor=PATIENT):
         await anyio.to_thread.run_sync(asked.wait, 30)
-        ctypes.PyDLL(None).usleep(400_000)
+        skip_ahead(1000)
         may_answer.set()
-    assert aiotb.read(tmp_path).scalars("system/loop_lag").values.max() > 0.3
+    assert aiotb.read(tmp_path).scalars("system/loop_lag").values.max() > 999
 
 
 @pytest.mark.anyio
@@ -104,6 +117,40 @@ async def test_each_silence_shows_the_stacks_of_threads_and_tasks_once(tmp_path)
     assert len(told(tmp_path, "and 99 more")) == len(told(tmp_path, "Thread MainThread")) == 2
 
 
+@pytest.mark.anyio
+async def test_a_stall_says_its_rank_its_step_and_at_last_its_whole_length(tmp_path, skip_ahead):
+    def found():
+        return monitored.stalls(open_run(tmp_path))
+
+    options = {"rank": 1, "world_size": 2, "flush_interval": 0.01}
+    async with aiotb.Logger(tmp_path, monitor=PATIENT, **options) as logger:
+        await logger.scalar("loss", 1, 0)
+        await logger.scalar("loss", 1, 57)
+        skip_ahead(100)
+        eventually(lambda: [stall.is_over for stall in found()], [False], 30)
+        skip_ahead(900)
+        with anyio.fail_after(30):
+            while not found()[0].is_over:
+                await anyio.sleep(0.02)
+    (stall,) = found()
+    assert (stall.kind, stall.rank, stall.step) == ("blocked", 1, 57)
+    assert stall.seconds > 999
+    assert "at_last_its_whole_length" in stall.stack
+    assert len(told(tmp_path, "s on rank 1, after step 57.")) == 2
+    assert not monitored.stalls(open_run(tmp_path).of_rank(0))
+
+
+def test_the_stalls_of_older_runs_are_read_and_masked(tmp_path):
+    text = (
+        "The event loop has been blocked for 0.27 s (2 times so far).\n\n    login(password='abc')"
+    )
+    with aiotb.SyncLogger(tmp_path, rank=3) as logger:
+        logger.text("system/stalls", text, 0)
+    (stall,) = monitored.stalls(open_run(tmp_path))
+    assert stall.title == "The event loop has been blocked for 0.27 s on rank 3 (2 times so far)."
+    assert stall.stack == "login(password=***)"
+
+
 @pytest.mark.parametrize("layout", ["key", "run"])
 def test_its_steps_count_on_and_no_rewind_supersedes_them(tmp_path, layout):
     counts = []
@@ -117,6 +164,7 @@ def test_its_steps_count_on_and_no_rewind_supersedes_them(tmp_path, layout):
     assert ("system/loop_lag", None) not in aiotb.read(tmp_path).keys()
 
 
+@pytest.mark.slow
 def test_a_storm_of_stalls_is_bounded_in_bytes():
     texts, loop = [], SimpleNamespace(thread=threading.get_ident())
     storm = stalls.Blocks(0, lambda: 7, texts.append)
