@@ -5,9 +5,7 @@ serve any file that an index names. These read through the run's store, and only
 """
 
 import io
-import os
 from functools import partial
-from pathlib import Path, PureWindowsPath
 from posixpath import join
 from typing import Any, NamedTuple
 
@@ -18,10 +16,10 @@ from werkzeug import Response
 from aiotb.board import stock
 from aiotb.board.snapshot import Snapshot
 from aiotb.board.sweep import Sweep, answers, survey
-from aiotb.board.web import BadQueryError, Query, response, route, static_file
+from aiotb.board.web import BadQueryError, Query, file_within, response, route, static_file
 from aiotb.format.points import Array
 from aiotb.format.schema import Message, message_class
-from aiotb.storage import Store, is_url
+from aiotb.storage import Store
 
 _INDEX = "projector_config.pbtxt"
 _PAGE = "index.js", "projector_binary.html", "projector_binary.js"
@@ -44,11 +42,8 @@ class _Folder(NamedTuple):
         return list(config.embeddings)
 
     def read(self, path: str) -> bytes:
-        parsed = PureWindowsPath(path)  # which knows both separators, and drives
-        if parsed.anchor or ".." in parsed.parts or self._is_linked_out(path):
-            raise BadQueryError(f"{path!r} lies outside the run")
         try:
-            return self.store.read(join(self.directory, path))
+            return file_within(self.store, path, self.directory)
         except OSError as error:
             raise BadQueryError(f"{path!r} cannot be read: {error.strerror}") from error
 
@@ -60,12 +55,6 @@ class _Folder(NamedTuple):
             return np.loadtxt(io.BytesIO(data), "<f4", delimiter="\t", ndmin=2)
         except ValueError as error:
             raise BadQueryError(f"{entry.tensor_path!r} holds no vectors: {error}") from error
-
-    def _is_linked_out(self, path: str) -> bool:
-        if is_url(self.store.location):
-            return False
-        target = os.path.realpath(self.store.describe(join(self.directory, path)))
-        return not Path(target).is_relative_to(os.path.realpath(self.store.location))
 
 
 def tab_for(sweep: Sweep) -> stock.Tab:

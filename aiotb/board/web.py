@@ -2,15 +2,18 @@
 
 import json
 import math
+import os
 from collections.abc import Callable
 from importlib.resources.abc import Traversable
-from pathlib import PurePath
+from pathlib import Path, PurePath, PureWindowsPath
+from posixpath import join
 from typing import Any, TypeVar
 from wsgiref.types import WSGIApplication
 
 from werkzeug import Request, Response
 
 from aiotb.render import wording
+from aiotb.storage import Store, is_url
 
 T = TypeVar("T")
 
@@ -21,7 +24,13 @@ _POLICY = (
     "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline';"
     "img-src 'self' blob: data:; font-src 'self' data:"
 )
-_NOUNS = {int: "a whole number", float: "a number", str: "a text", list: "a list"}
+_NOUNS = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "a text",
+    list: "a list",
+}
 
 
 class BadQueryError(Exception):
@@ -107,6 +116,18 @@ def static_file(file: Traversable, *, cached: bool = False) -> WSGIApplication:
         return answer
 
     return serve
+
+
+def file_within(store: Store, path: str, directory: str = "") -> bytes:
+    """A file of a run that the run's own data names. Neither the name nor a link may lead out."""
+    parsed = PureWindowsPath(path)  # which knows both separators, and drives
+    is_outside = bool(parsed.anchor) or ".." in parsed.parts
+    if not (is_outside or is_url(store.location)):
+        target = os.path.realpath(store.describe(join(directory, path)))
+        is_outside = not Path(target).is_relative_to(os.path.realpath(store.location))
+    if is_outside:
+        raise BadQueryError(f"{path!r} lies outside the run")
+    return store.read(join(directory, path))
 
 
 def plain_error(status: int, message: str) -> Response:

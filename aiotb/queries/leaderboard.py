@@ -8,7 +8,7 @@ guess was wrong, or that must be cut at a place that the others decide, is read 
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
@@ -64,6 +64,8 @@ class Question:
     higher_is_better: bool | None = None
     """Overrules the ranked key's direction."""
     rank: int | None = None
+    left_out: Collection[str] = ()
+    """Runs that are in no group, though they have their say in how the groups are formed."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.last, Integral) or self.last < 1:
@@ -153,6 +155,8 @@ def leaderboard(
         groups, on_groups = grouping.grouped(
             profiles, over=question.over, group_by=question.group_by
         )
+        kept = ([run for run in each.runs if run not in question.left_out] for each in groups)
+        groups = [each._replace(runs=own) for each, own in zip(groups, kept, strict=True) if own]
         rows = [sweep.group_row(group) for group in groups]
         notes += [*_on_seeds(rows), *on_groups]
     elif short := [row.name for row in rows if row.mark == "short"]:

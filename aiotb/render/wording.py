@@ -70,21 +70,25 @@ def shortened(text: str, longest: int) -> str:
     return f"{text[:start]}…{text[len(text) - (longest - 1 - start) :]}"
 
 
-def apart(texts: Sequence[str], longest: int) -> list[str]:
-    """The texts, shortened to the parts in which they differ. No two come to look the same."""
-    short = {text: shortened(text, longest) for text in texts}
+def apart(texts: Sequence[str], longest: int, room: int = 0) -> list[str]:
+    """The texts, shortened to the parts in which they differ. No two come to look the same.
+
+    Where lines can wrap, those parts are cut only if they exceed `room`.
+    """
+    room = max(room, longest)
+    short = {text: shortened(text, room) for text in texts}
     alike = defaultdict(list)  # the long ones, by how they begin
     for text in short:
         if len(text) > longest:
             alike[text[: longest // 3]].append(text)
     for family in alike.values():
         if len(family) > 1:
-            short.update(zip(family, _differences(family, longest), strict=True))
+            short.update(zip(family, _differences(family, longest, room), strict=True))
     is_clear = len(set(short.values())) == len(short)
     return [short[text] for text in texts] if is_clear else list(texts)
 
 
-def _differences(texts: Sequence[str], longest: int) -> list[str]:
+def _differences(texts: Sequence[str], longest: int, room: int) -> list[str]:
     """The texts without the beginning that they share or, if need be, without any shared word."""
     words = [_WORDS.findall(text) for text in texts]
     start = _shared_length([own[:-1] for own in words])
@@ -96,7 +100,7 @@ def _differences(texts: Sequence[str], longest: int) -> list[str]:
     parts = [re.sub("[-_/=,: ]*…+", "…", text) for text in gaps]
     start = max(0, _shared_length(texts) - 3)  # for texts that are one long word
     from_there = [f"…{text[start:]}" for text in texts]
-    tries = [[shortened(text, longest) for text in each] for each in (parts, from_there)]
+    tries = [[shortened(text, room) for text in each] for each in (parts, from_there)]
     return next((each for each in (*tries, parts) if len(set(each)) == len(texts)), list(texts))
 
 

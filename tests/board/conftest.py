@@ -1,7 +1,7 @@
 import pytest
 
 from aiotb.board import provider, sweep
-from aiotb.board.tab import table
+from aiotb.board.tab import asking
 
 
 @pytest.fixture(autouse=True)
@@ -9,7 +9,7 @@ def _in_an_empty_folder_with_no_hurry(tmp_path, monkeypatch):
     """Surveys are never cut short, and the runs are listed again only when a test says so."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(provider, "_SURVEY_SECONDS", 1e6)
-    monkeypatch.setattr(table, "_SURVEY_SECONDS", 1e6)
+    monkeypatch.setattr(asking, "_SURVEY_SECONDS", 1e6)
     monkeypatch.setattr(sweep, "_SHORTEST_REST", 1e6)
 
 

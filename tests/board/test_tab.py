@@ -1,17 +1,18 @@
 """What aiotb's own tab is told. tests/browser has what it makes of that."""
 
 import contextlib
+import csv
+import io
 import math
 import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import aiotb
 from aiotb.board.sweep import survey
-from aiotb.queries.leaderboard import Question, leaderboard
-from aiotb.reading.opened import open_runs
 from aiotb.render.lines import smoothed
 from tests.support.aiotb_board import LocalBoard
 
@@ -23,47 +24,107 @@ def seeds():
     """Two rates of three seeds. The seeds of the higher rate log at different steps."""
     for lr in (0.1, 0.2):
         for seed in range(3):
-            hparams = {"lr": lr, "seed": seed, "model": "small"}
+            hparams = {"lr": lr, "seed": seed, "model": "small", "hub_token": "hunter2"}
             with aiotb.SyncLogger(f"runs/{lr}-{seed}", hparams=hparams) as logger:
                 steps = np.arange(0, 300, 3) + seed * (lr > 0.1)
                 logger.series("reward", np.random.default_rng(seed).random(100) * lr, steps)
     return LocalBoard("runs")
 
 
+def line(*runs, **more):
+    return {"name": "+".join(runs), "runs": runs, **more}
+
+
 def only_curve(board, run, name, **query):
-    (curve,) = board.ask("chart", name=name, lines=[[run]], **query)["curves"]
+    (curve,) = board.ask("chart", names=[name], lines=[line(run)], **query)["curves"]
     return curve
 
 
-def test_the_table_has_the_numbers_of_compare(seeds):
-    runs = aiotb.read_runs("runs")
-    answer = seeds.ask("runs", last=20)
-    assert answer["keys"] == [REWARD]
-    assert answer["metrics"][0]["higherIsBetter"]
-    opened = open_runs(run.path for run in runs.values())
-    shown = {
-        r["name"]: (r["status"], r["step"], r["hparams"], r["metrics"]) for r in answer["rows"]
-    }
-    assert shown == {
-        row.name: ("finished", row.step, row.hparams, [row.metrics["reward"]])
-        for row in leaderboard(opened, Question(last=20)).rows
-    }
-    assert all(row["age"] >= 0 for row in answer["rows"])
+def column(answer, id):
+    """Each row's cell in one column, by the row's name."""
+    position = [each["id"] for each in answer["columns"]].index(id) - 1
+    return {row["name"]: row["cells"][position] for row in answer["rows"]}
 
-    groups = seeds.ask("groups", runs=list(runs), by=["lr"], metrics=[REWARD], last=20)
-    assert {each["name"]: (each["metrics"], each["deviations"]) for each in groups} == {
-        row.name: ([row.metrics["reward"]], [row.std["reward"]])
-        for row in leaderboard(opened, Question(last=20, group_by=["lr"])).rows
-    }
+
+def rewards(answer):
+    cells = column(answer, "key/reward").items()
+    return [(name, float(cell["title"].split()[0])) for name, cell in cells if cell["text"] != "-"]
+
+
+@pytest.mark.parametrize(
+    ("query", "asked"),
+    [
+        ({"last": 20}, {"last": 20}),
+        ({"best": True}, {"best": True}),
+        ({"at": "100"}, {"at": 100}),
+        ({"over": ["seed"], "at": "common"}, {"over": "seed", "at": "common"}),
+        ({"group": ["lr"], "last": 20}, {"group_by": "lr", "last": 20}),
+    ],
+)
+def test_the_table_has_the_order_and_the_numbers_of_summary(seeds, query, asked):
+    expected = aiotb.read_runs("runs").summary(**asked)["reward"]
+    assert [value for _, value in rewards(seeds.ask("runs", **query))] == list(expected)
+
+
+def test_the_full_table_has_what_differs_and_sorts_by_any_column(seeds):
+    answer = seeds.ask("runs", wide=True)
+    titles = [each["title"] for each in answer["columns"]]
+    assert titles == ["run", "status", "step", "age", "reward", "lr", "seed"]
+    assert answer["columns"][4]["arrow"] == "↑"
+
+    worst_first = seeds.ask("runs", sort="key/reward", descending=False)
+    assert worst_first["listed"] == answer["listed"][::-1]
+    assert worst_first["columns"][1]["arrow"] == "↑"
+    by_seed = seeds.ask("runs", sort="hparam/seed", descending=True)
+    assert [cell["text"] for cell in column(by_seed, "hparam/seed").values()] == [*"221100"]
+    assert seeds.ask("runs", sort="age")["listed"][0] == "0.2-2"
+    assert seeds.ask("runs", sort="name")["listed"] == sorted(answer["listed"])
+    assert seeds.ask("runs", sort="hparam/gone")["listed"] == answer["listed"]
+
+
+def test_an_unticked_seed_leaves_its_groups_mean_but_not_its_list(seeds):
+    answer = seeds.ask("runs", over=["seed"], hide=["0.2-0", "0.1-0", "0.1-1", "0.1-2"])
+    last = [aiotb.read(f"runs/0.2-{seed}").scalars("reward").values[-1] for seed in (1, 2)]
+    assert rewards(answer) == [("lr=0.2", pytest.approx(np.mean(last)))]
+    assert [len(row["members"]) for row in answer["rows"]] == [3, 3]
+    assert answer["lines"] == [{"name": "lr=0.2", "label": "lr=0.2", "runs": ["0.2-1", "0.2-2"]}]
+    assert seeds.ask("runs", over=["seed"], only=[])["lines"] == []
+
+
+def test_a_question_with_no_answer_gets_the_message_of_compare(seeds):
+    for query, message in [
+        ({"filter": "sed=1"}, "did you mean 'seed'"),
+        ({"at": "soon"}, "a place is a number"),
+        ({"at": "1e9"}, "no run reached"),
+        ({"over": ["gone"]}, "no run has the hparam 'gone'"),
+    ]:
+        answer = seeds.ask("runs", **query)
+        assert message in answer["refusal"]
+        assert (answer["rows"], answer["total"], answer["hparams"]) == ([], 6, ["lr", "seed"])
+    answer = seeds.ask("runs", over=["seed"], baseline="lr=7")
+    assert ("matches no group" in answer["refusal"], len(answer["rows"])) == (True, 2)
+    answer = seeds.ask("runs", metrics=[["gone", None]])
+    assert (answer["notes"][0], len(answer["rows"])) == ("No listed run has gone.", 6)
+
+
+def test_runs_side_by_side_show_only_what_differs_among_them(seeds):
+    answer = seeds.ask("differences", only=["0.1-0", "0.1-2"], sort="name")
+    assert [run["name"] for run in answer["runs"]] == ["0.1-0", "0.1-2"]
+    (seed,) = answer["sections"][1]["rows"]
+    assert (seed["title"], [cell["text"] for cell in seed["cells"]]) == ("seed", ["0", "2"])
+    assert answer["shared"] == 3
+    assert seeds.ask("differences", only=[])["runs"] == []
 
 
 def test_a_band_has_the_numbers_of_spread(seeds):
     groups = aiotb.read_runs("runs").group_by("lr").values()
-    curves = seeds.ask("chart", name="reward", lines=[list(runs) for runs in groups])["curves"]
+    lines = [line(*runs) for runs in groups]
+    curves = seeds.ask("chart", names=["reward"], lines=lines, seeds=True)["curves"]
     for curve, runs in zip(curves, groups, strict=True):
         spread = runs.spread("reward", bins="auto")
         assert (curve["x"], curve["y"]) == (spread.steps.tolist(), spread.mean.tolist())
-        assert np.array_equal(np.array(curve["deviation"], float), spread.std, equal_nan=True)
+        assert np.array_equal(np.array(curve["deviations"], float), spread.std, equal_nan=True)
+        assert (max(curve["counts"]), [seed["line"] for seed in curve["seeds"]]) == (3, list(runs))
 
 
 def test_zooming_gives_the_exact_points_and_the_same_smoothing():
@@ -75,7 +136,8 @@ def test_zooming_gives_the_exact_points_and_the_same_smoothing():
     whole = only_curve(board, "a", "loss", columns=100)
     assert whole["isThinned"]
     assert len(whole["x"]) <= 600
-    assert (whole["y"][whole["x"].index(20_000)], whole["notFinite"]) == (40, [40_000])
+    assert [whole["y"][whole["x"].index(x)] for x in (20_000, 40_000)] == [40, "NaN"]
+    assert whole["marks"] == [{"kind": "gap", "run": "a", "x": 40_000, "value": "NaN"}]
 
     near = only_curve(board, "a", "loss", smoothing=0.9, **{"from": 30_000, "to": 30_100.5})
     assert not near["isThinned"]
@@ -85,26 +147,42 @@ def test_zooming_gives_the_exact_points_and_the_same_smoothing():
     assert only_curve(board, "a", "loss", **{"from": 60_000})["x"] == []
 
 
-def test_any_key_can_be_the_axis():
+def test_any_key_can_be_the_axis_and_further_keys_share_the_first_ones():
     with aiotb.SyncLogger("runs/a") as logger:
         logger.define("loss", x="tokens", unit="nats")
         for step in range(3):
-            logger.scalars({"loss": 1.0, "tokens": 100 * step}, step, wall_time=50 + 2 * step)
+            logger.scalars({"loss": 1.0, "kl": 2.0, "tokens": 100 * step}, step)
     with aiotb.SyncLogger("runs/b") as logger:
         logger.scalar("loss", 1.0, 0)
     board = LocalBoard("runs")
-    answer = board.ask("chart", name="loss", lines=[["a"], ["b"]], axis="step", to=1)
-    assert (answer["axis"], answer["unit"]) == ("tokens", "nats")
+    answer = board.ask("chart", names=["loss"], lines=[line("a")], axis="step", to=1)
+    assert (answer["axis"], answer["unit"], answer["arrow"]) == ("tokens", "nats", "↓")
     assert [curve["x"] for curve in answer["curves"]] == [[0, 100, 200]]
     assert only_curve(board, "a", "loss", x="step")["x"] == [0, 1, 2]
-    assert only_curve(board, "a", "loss", x="time")["x"] == [0, 2, 4]
+
+    answer = board.ask("chart", names=["loss", "kl"], lines=[line("a")])
+    assert [(curve["key"][0], curve["x"][-1]) for curve in answer["curves"]] == [
+        ("loss", 200),
+        ("kl", 200),
+    ]
+    answer = board.ask("chart", names=["loss"], lines=[line("a"), line("b")], x="tokens")
+    assert answer["notes"] == ["1 run without tokens"]
+
+
+def test_a_chart_is_saved_with_every_point_of_its_runs(seeds):
+    query = {"names": ["reward"], "lines": [line("0.1-0", "0.2-1")], "columns": 1}
+    text = seeds.client.post("/data/plugin/aiotb/chart.csv", json=query).text
+    saved = [float(row["value"]) for row in csv.DictReader(io.StringIO(text))]
+    logged = [aiotb.read(f"runs/{run}").scalars("reward").values for run in ("0.1-0", "0.2-1")]
+    assert saved == np.concatenate(logged).tolist()
 
 
 def test_a_run_tells_of_its_attempts_stalls_and_timers():
-    with contextlib.suppress(MemoryError), aiotb.SyncLogger("runs/a", hparams={"n": 2}) as logger:
+    hparams = {"n": 2, "api_key": "hunter2"}
+    with contextlib.suppress(MemoryError), aiotb.SyncLogger("runs/a", hparams=hparams) as logger:
         logger.series("loss", [1.0] * 5, range(5))
         raise MemoryError("too large")
-    with aiotb.SyncLogger("runs/a", hparams={"n": 1}) as logger:
+    with aiotb.SyncLogger("runs/a", hparams=hparams | {"n": 1}) as logger:
         for step in range(3, 8):
             if step == 6:
                 logger.text("system/stalls", "Blocked\n\nstack", 0)
@@ -115,30 +193,60 @@ def test_a_run_tells_of_its_attempts_stalls_and_timers():
     marks = only_curve(board, "a", "loss")["marks"]
     assert [(mark["kind"], mark["x"]) for mark in marks] == [("restart", 3), ("stall", 6)]
     run = board.ask("run", run="a")
-    first, second = run["attempts"]
-    assert (first["status"], first["hparams"], second["hparams"]) == ("failed", {"n": 2}, {"n": 1})
-    assert "MemoryError: too large" in first["error"]
-    assert [stall["text"] for stall in run["stalls"]] == ["Blocked\n\nstack"]
+    first, second = run["launches"]
+    assert (first["status"], second["changes"]) == ("failed", ["n: 2 → 1"])
+    assert "MemoryError: too large" in first["attempts"][0]["error"]
+    assert dict(run["hparams"]) == {"n": "1", "api_key": "***"}
+    assert [stall["stack"] for stall in run["stalls"]] == ["Blocked\n\nstack"]
     seconds = aiotb.read("runs/a").scalars("time/update").values
     for step, expected in ((None, seconds.mean()), (4, seconds[1]), (99, None)):
-        timers = board.ask("timers", run="a", step=step)["timers"]
-        assert timers == [{"key": ["time/update", None], "seconds": expected}]
+        (timer,) = board.ask("timers", run="a", step=step)["timers"]
+        assert (timer["name"], timer["seconds"]) == ("update", expected)
+
+
+def test_a_rank_is_chosen_in_the_table_the_charts_and_the_samples():
+    for rank in range(2):
+        with aiotb.SyncLogger("runs/a", rank=rank, world_size=2) as logger:
+            logger.scalar("reward", 1.0 + 2 * rank, 0)
+            logger.table("samples", [{"text": f"of rank {rank}"}], 0)
+    board = LocalBoard("runs")
+    assert board.ask("keys")["ranks"] == [0, 1]
+    for rank, reward, rows in ((None, 2, 2), (1, 3, 1)):
+        assert rewards(board.ask("runs", rank=rank)) == [("a", reward)]
+        (curve,) = board.ask("chart", names=["reward"], lines=[line("a", rank=rank)])["curves"]
+        assert curve["y"] == [reward]
+        assert board.ask("samples", runs=["a"], key=["samples", None], rank=rank)["total"] == rows
+    assert board.ask("run", run="a", rank=5) == {"problem": "a has no rank 5"}
 
 
 def test_samples_come_one_step_at_a_time():
     with aiotb.SyncLogger("runs/a") as logger:
-        logger.table("samples", [{"text": "a", "score": math.nan}, {"id": 2**70}], 10)
+        logger.table("samples", [{"text": "a" * 900, "score": math.nan}, {"id": 2**70}], 10)
         logger.table("samples", [{"text": "b"}], 20)
     board, key = LocalBoard("runs"), ["samples", None]
-    assert board.ask("runs")["tables"] == [key]
-    assert board.ask("samples", run="a", key=key)["rows"] == [["b"]]
-    assert board.ask("samples", run="a", key=key, step=15) == {
-        "steps": [10, 20],
-        "step": 10,
-        "columns": ["text", "score", "id"],
-        "rows": [["a", "NaN", None], [None, None, str(2**70)]],
+    assert board.ask("keys")["tables"] == [key]
+    assert board.ask("samples", runs=["a"], key=key)["shown"] == [20]
+    answer = board.ask("samples", runs=["a"], key=key, step=15)
+    assert (answer["steps"], answer["shown"]) == ([10, 20], [10])
+    texts = [[cell["text"] for cell in row["cells"]] for row in answer["rows"]]
+    assert texts == [["a" * 500, "nan", ""], ["", "", str(2**70)]]
+    whole = board.ask("sample", key=key, place=answer["rows"][0]["places"][0])
+    assert whole["cells"][0]["text"] == "a" * 900
+    assert board.ask("samples", runs=["a"], key=["other", None]) == {
+        "problem": "a has no table other"
     }
-    assert board.ask("samples", run="a", key=["other", None])["step"] is None
+
+
+def test_only_images_in_a_runs_media_are_served(seeds):
+    media = Path("runs/0.1-0/media")
+    media.mkdir()
+    for path in (media / "in.png", media / "notes.txt", Path("out.png")):
+        path.write_bytes(b"content")
+    (media / "link.png").symlink_to(Path("out.png").resolve())
+    paths = ["in.png", "gone.png", "notes.txt", "link.png", "../../../out.png"]
+    got = [seeds.response("plugin/aiotb/picture", run="0.1-0", path=f"media/{p}") for p in paths]
+    assert [each.status_code for each in got] == [200, 404, 400, 400, 400]
+    assert (got[0].mimetype, got[0].data) == ("image/png", b"content")
 
 
 def test_a_run_that_vanishes_leaves_the_others_in_the_table_and_the_charts(seeds):
@@ -147,8 +255,11 @@ def test_a_run_that_vanishes_leaves_the_others_in_the_table_and_the_charts(seeds
         answer = seeds.ask("runs")
     assert (len(answer["rows"]), answer["unreadable"]) == (5, ["0.1-0"])
     seeds.refresh()
-    (curve,) = seeds.ask("chart", name="reward", lines=[["0.1-0", "0.1-1", "0.1-2"]])["curves"]
-    assert curve["runs"] == 2
+    (curve,) = seeds.ask("chart", names=["reward"], lines=[line("0.1-0", "0.1-1", "0.1-2")])[
+        "curves"
+    ]
+    assert set(curve["counts"]) == {2}
+    assert seeds.ask("run", run="0.1-0") == {"problem": "there is no run '0.1-0'"}
 
 
 def test_a_survey_that_runs_out_of_time_has_asked_the_unusual_runs_first(seeds, monkeypatch):
@@ -162,21 +273,20 @@ def test_a_survey_that_runs_out_of_time_has_asked_the_unusual_runs_first(seeds, 
 
 
 def test_a_bad_query_gets_a_400_that_names_the_cause(seeds):
-    chart = {"name": "reward", "lines": [["0.1-0"]]}
+    chart = {"names": ["reward"], "lines": [line("0.1-0")]}
     for route, query, cause in [
-        ("chart", {}, "name is missing"),
-        ("chart", chart | {"lines": ["0.1-0"]}, "each of lines must be a list of texts"),
-        ("chart", chart | {"lines": [[]] * 201}, "lines may hold 200"),
+        ("chart", {}, "names is missing"),
+        ("chart", chart | {"lines": ["0.1-0"]}, "a line must have a name and runs"),
+        ("chart", chart | {"lines": [line()] * 201}, "lines may hold 200"),
         ("chart", chart | {"smoothing": 1}, "smoothing must be from 0.0 to"),
         ("chart", chart | {"columns": "wide"}, "columns must be a whole number"),
         ("chart", chart | {"from": 10**400}, "from must be a number"),
-        ("chart", chart | {"from": 2, "to": 1}, "from must not be above to"),
         ("runs", {"last": 0}, "last must be from 1 to"),
+        ("runs", {"best": 1}, "best must be true or false"),
         ("runs", {"metrics": ["reward"]}, "must be [name, split]"),
         ("runs", [], "must be a JSON object"),
-        ("groups", {"runs": []}, "by must name"),
-        ("run", {"run": "../other"}, "there is no run '../other'"),
-        ("samples", {"run": "0.1-0"}, "key is missing"),
+        ("samples", {"runs": ["0.1-0"]}, "key is missing"),
+        ("sample", {"key": REWARD, "place": []}, "must be [run, step, position]"),
     ]:
         response = seeds.client.post(f"/data/plugin/aiotb/{route}", json=query)
         assert (response.status_code, response.mimetype) == (400, "text/plain")

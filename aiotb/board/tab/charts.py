@@ -1,172 +1,195 @@
-"""One chart: a name's curves in the chosen runs, cut to the zoomed range and thinned to fit."""
+"""Which charts there are, and the points of one."""
 
 import math
 from collections import defaultdict
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
 
-import numpy as np
+from werkzeug import Response
 
 from aiotb.board.snapshot import Snapshot
 from aiotb.board.sweep import Sweep, answers
-from aiotb.board.tab.asking import those_left
-from aiotb.board.web import BadQueryError, Query, texts_in
-from aiotb.format.points import Array
-from aiotb.queries.bands import band
-from aiotb.reading.series import Series
-from aiotb.render.lines import smoothed
-from aiotb.render.thinning import thinned
+from aiotb.board.tab.asking import download, held_by, ranks_of
+from aiotb.board.web import BadQueryError, Query, for_json, texts_in
+from aiotb.format.points import Array, Key
+from aiotb.queries import charts, export
+from aiotb.queries.searching import names_found
+from aiotb.reading.direction import direction
+from aiotb.reading.opened import OpenRun
+from aiotb.render.lines import Chart, Line
+from aiotb.render.wording import counted, natural
 
-_MOST_LINES, _MOST_MARKS = 200, 100
-_MEMORY = 40  # after this many times 1 / (1 - weight) points, an average has forgotten its start
-
-
-class _Request(NamedTuple):
-    name: str
-    x: str | None  # None for the axis that the name was defined with
-    smoothing: float
-    columns: int
-    zoomed_axis: str | None
-    low: float
-    high: float
+_MOST_LINES, _MOST_NAMES = 200, 12
 
 
-class _Curve(NamedTuple):
-    """The part of a series that is in view."""
+def keys(sweep: Sweep, query: Query) -> dict[str, Any]:
+    """Every key, and in sections the names that `search` finds."""
+    with sweep.reading() as snapshots:
+        held = held_by(snapshots.values())
+        ranks = {rank for each in snapshots.values() for rank in ranks_of(each.run)}
+    names = dict.fromkeys(key.name for key in held.scalars)
+    found = set(names_found(names, query.optional("search", str) or ""))
+    sections = (
+        {"title": title, "names": [name for name in members if name in found]}
+        for title, members in _sections(list(names)).items()
+    )
+    return {
+        "keys": held.scalars,
+        "tables": held.tables,
+        "sections": [section for section in sections if section["names"]],
+        "ranks": sorted(ranks),
+        "isComplete": held.is_complete,
+    }
 
-    series: Series
-    x: Array
-    values: Array
-    smoothed: Array
-    marks: list[dict[str, Any]]
+
+def _sections(names: Sequence[str]) -> dict[str, list[str]]:
+    """Names that share their first level get a section. The others share one with no title."""
+    levels = defaultdict(list)
+    for name in names:
+        levels[name.partition("/")[0] if "/" in name else ""].append(name)
+    sections = defaultdict(list)
+    for level, members in levels.items():
+        sections[level if len(members) > 1 else ""] += members
+    return sections
 
 
 def chart(sweep: Sweep, query: Query) -> dict[str, Any]:
-    """`lines` holds lists of runs. Several runs in one list are drawn as a mean with a band."""
-    request = _Request(
-        name=query.required("name", str),
+    """The curves of `names`, on the first one's axis. A line of several runs has a band."""
+    names, zoomed_axis = _names(query), query.optional("axis", str)
+    low = query.between("from", -math.inf, math.inf, -math.inf)
+    high = query.between("to", -math.inf, math.inf, math.inf)
+    view = charts.View(
         x=query.optional("x", str),
-        smoothing=query.between("smoothing", 0.0, 0.99999, 0.0),
+        smooth=query.between("smoothing", 0.0, 0.99999, 0.0),
+        x_range=(min(low, high), max(low, high)),
         columns=query.between("columns", 1, 4000, 400),
-        zoomed_axis=query.optional("axis", str),
-        low=query.between("from", -math.inf, math.inf, -math.inf),
-        high=query.between("to", -math.inf, math.inf, math.inf),
     )
-    lines = [texts_in(line, "each of lines") for line in query.required("lines", list)]
+    made: list[Chart] = []
+    with sweep.reading(filter(None, [*names, view.x])) as snapshots:
+        groups = _groups(sweep, snapshots, query)
+        for name in names:
+            one = charts.chart(groups, name, view)
+            if one.lines and zoomed_axis not in (None, one.x.name):  # the range is another axis's
+                view = view._replace(x_range=(-math.inf, math.inf))
+                one, zoomed_axis = charts.chart(groups, name, view), None
+            if one.lines:
+                view = view._replace(x=one.x.name)
+            made.append(one)
+        arrow = _arrow(groups, names[0]) if len(names) == 1 else ""
+    with_seeds = bool(query.optional("seeds", bool))
+    return as_json(dict(zip(names, made, strict=True)), view.smooth, with_seeds) | {"arrow": arrow}
+
+
+def points(sweep: Sweep, query: Query) -> Response:
+    """Every logged point of a chart's runs, as `aiotb export` writes them."""
+    names, x = _names(query), query.optional("x", str)
+    with sweep.reading(names) as snapshots:
+        runs = [pair for own in _groups(sweep, snapshots, query).values() for pair in own.items()]
+        parts = [export.points([(name, run)], {name: _keys(run, names)}, x) for name, run in runs]
+        rows = chain.from_iterable(part.rows for part in parts)
+        return download(export.points([], {})._replace(rows=rows), "csv")
+
+
+def as_json(by_name: Mapping[str, Chart], smoothing: float, with_seeds: bool) -> dict[str, Any]:
+    """A `ChartAnswer`: all that `static/card.js` needs to draw these names in one chart."""
+    every = list(by_name.values())
+    drawn = [each for each in every if each.lines] or every
+    axis, units = drawn[0].x, {each.y.unit for each in drawn}
+    usual = [end for each in drawn for end in each.usual_range or _extent(each)]
+    lacking = {run for each in every for run in each.without_axis}
+    return {
+        "axis": axis.name,
+        "axisTitle": str(axis),
+        "unit": units.pop() if len(units) == 1 else None,
+        "arrow": "",
+        "smoothing": smoothing,
+        "curves": [
+            _curve(name, line, with_seeds)
+            for name, each in by_name.items()
+            for line in sorted(each.lines, key=_split_order)
+        ],
+        "usualRange": [min(usual), max(usual)] if usual else None,
+        "notes": [f"{counted(len(lacking), 'run')} without {axis.name}"] if lacking else [],
+    }
+
+
+def _split_order(line: Line) -> tuple[Any, ...]:
+    """The first split gets the solid line, and training has the most points."""
+    return not (line.split or "train").startswith("train"), natural(line.split or "")
+
+
+def _extent(one: Chart) -> list[float]:
+    arrays = (line.values if line.raw is None else line.raw for line in one.lines)
+    finite = [value for array in arrays for value in array.tolist() if math.isfinite(value)]
+    return [min(finite), max(finite)] if finite else []
+
+
+def _curve(name: str, line: Line, with_seeds: bool) -> dict[str, Any]:
+    return {
+        "line": line.label,
+        "key": [name, line.split],
+        "x": line.x.tolist(),
+        "y": _values(line.values),
+        "raw": _values(line.raw),
+        "deviations": _values(line.deviations),
+        "counts": _values(line.counts),
+        "seeds": [_curve(name, seed, False) for seed in line.seeds if with_seeds],
+        "marks": [
+            {"kind": mark.kind, "run": mark.run, "x": mark.x, "value": for_json(mark.value)}
+            for mark in line.marks
+            if math.isfinite(mark.x)
+        ],
+        "isThinned": line.is_thinned,
+    }
+
+
+def _values(array: Array | None) -> list[Any] | None:
+    if array is None:
+        return None
+    return [value if math.isfinite(value) else for_json(value) for value in array.tolist()]
+
+
+def _names(query: Query) -> list[str]:
+    names = list(dict.fromkeys(texts_in(query.required("names", list), "names")))
+    if not 1 <= len(names) <= _MOST_NAMES:
+        raise ValueError(f"a chart holds from 1 to {_MOST_NAMES} keys, not {len(names)}")
+    return names
+
+
+def _groups(sweep: Sweep, snapshots: Mapping[str, Snapshot], query: Query) -> charts.Groups:
+    """The runs of each of `lines`. One that is gone, or cannot be read, leaves the others."""
+    lines, names = query.required("lines", list), _names(query)
     if len(lines) > _MOST_LINES:
-        raise BadQueryError(f"lines may hold {_MOST_LINES} lists of runs, not {len(lines)}")
-    if request.low > request.high:
-        raise BadQueryError(f"from must not be above to, but {request.low} is above {request.high}")
+        raise BadQueryError(f"lines may hold {_MOST_LINES} lines, not {len(lines)}")
 
-    drawn: list[dict[str, Any]] = []
-    unit = None
-    with sweep.reading(filter(None, [request.name, request.x])) as snapshots:
-        every_run = those_left(snapshots, (name for line in lines for name in line))
-        request = request._replace(x=request.x or _defined_axis(every_run, request.name))
-        curves_of = partial(_curves, sweep, request)
-        for position, line in enumerate(lines):
-            by_split = defaultdict(list)
-            for _, curves in answers(those_left(snapshots, line), curves_of):
-                for curve in curves:
-                    by_split[curve.series.key.split].append(curve)
-                    unit = unit or (curve.series.definition and curve.series.definition.unit)
-            for split, curves in by_split.items():
-                draw = _as_band if len(curves) > 1 else _as_line
-                marks = [mark for curve in curves for mark in curve.marks][:_MOST_MARKS]
-                about = {"line": position, "split": split, "runs": len(curves), "marks": marks}
-                drawn.append(about | draw(curves, request))
-    return {"axis": request.x, "unit": unit, "curves": drawn}
+    def opened(snapshot: Snapshot) -> OpenRun:
+        for name in names:
+            sweep.read_ahead(snapshot, name)
+            snapshot.scalar_keys(name)
+        return snapshot.run
+
+    groups = {}
+    for line in lines:
+        match line:
+            case {"name": str(label), "runs": runs} if isinstance(line.get("rank"), int | None):
+                left = [snapshots[run] for run in texts_in(runs, "runs") if run in snapshots]
+                rank = line.get("rank")
+                groups[label] = {
+                    each.name: run.of_rank(rank) for each, run in answers(left, opened)
+                }
+            case _:
+                raise BadQueryError(f"a line must have a name and runs, not {line!r:.80}")
+    return groups
 
 
-def _defined_axis(snapshots: list[Snapshot], name: str) -> str:
-    """That of the first run which has the name. One chart has one axis."""
-
-    def axes(snapshot: Snapshot) -> list[str]:
-        return [snapshot.run.scalars(*key).x_name for key in snapshot.scalar_keys(name)[:1]]
-
-    return next((own[0] for _, own in answers(snapshots, axes) if own), "step")
+def _keys(run: OpenRun, names: Sequence[str]) -> list[Key]:
+    return [key for key in run.keys("scalar", names) if key.name in names]
 
 
-def _curves(sweep: Sweep, request: _Request, snapshot: Snapshot) -> list[_Curve]:
-    sweep.read_ahead(snapshot, request.name)
-    if request.x not in ("step", "time") and not snapshot.scalar_keys(request.x or ""):
-        return []
-    every = (snapshot.run.scalars(*key, x=request.x) for key in snapshot.scalar_keys(request.name))
-    longest_first = sorted(filter(len, every), key=len, reverse=True)
-    curves = [_in_view(snapshot, series, request) for series in longest_first]
-    return curves[:1] + [curve._replace(marks=[]) for curve in curves[1:]]  # once is enough
-
-
-def _in_view(snapshot: Snapshot, series: Series, request: _Request) -> _Curve:
-    x = series.x
-    low, high = -math.inf, math.inf
-    if request.zoomed_axis in (None, request.x):
-        low, high = request.low, request.high
-    # A point is needed if it is in the range, or if a line from it enters the range.
-    below, above, placed = x < low, x > high, np.isfinite(x)
-    crossing = ~(below[:-1] & below[1:]) & ~(above[:-1] & above[1:])
-    needed = ~below & ~above
-    needed[:-1] |= crossing
-    needed[1:] |= crossing
-    needed &= placed
-    first, stop = int(needed.argmax()), len(needed) - int(needed[::-1].argmax())
-    chosen = slice(None) if needed[first:stop].all() else needed[first:stop]
-
-    start = max(0, first - int(_MEMORY / (1 - request.smoothing)))
-    average = smoothed(series.values[start:stop], request.smoothing)[first - start :]
-    marks = [mark for mark in _marks(snapshot, series, x) if low <= mark["x"] <= high]
-    return _Curve(
-        series, x[first:stop][chosen], series.values[first:stop][chosen], average[chosen], marks
-    )
-
-
-def _marks(snapshot: Snapshot, series: Series, x: Array) -> list[dict[str, Any]]:
-    """Each restart and stall, at the first point that was logged after it."""
-    happenings = [("restart", time) for time in snapshot.restarts]
-    happenings += [("stall", stub.wall_time) for stub in snapshot.stalls[-_MOST_MARKS:]]
-    if not happenings:
-        return []
-    clock = np.fmax.accumulate(series.wall_times)
-    marks = []
-    for kind, time in happenings:
-        place = float(x[min(int(clock.searchsorted(time)), len(series) - 1)])
-        if math.isfinite(place):
-            marks.append({"kind": kind, "run": snapshot.name, "x": place})
-    return marks
-
-
-def _as_line(curves: list[_Curve], request: _Request) -> dict[str, Any]:
-    (curve,) = curves
-    kept = thinned(curve.x, curve.values, request.columns)
-    return {
-        "x": curve.x[kept].tolist(),
-        "y": _with_gaps(curve.smoothed[kept]),
-        "raw": _with_gaps(curve.values[kept]) if request.smoothing else None,
-        "deviation": None,
-        "notFinite": _not_finite(curves),
-        "isThinned": len(kept) < len(curve.x),
-    }
-
-
-def _as_band(curves: list[_Curve], request: _Request) -> dict[str, Any]:
-    spread = band([(curve.x, curve.smoothed) for curve in curves], "auto")
-    kept = thinned(spread.steps, spread.mean, request.columns)
-    return {
-        "x": spread.steps[kept].tolist(),
-        "y": _with_gaps(spread.mean[kept]),
-        "raw": None,
-        "deviation": _with_gaps(spread.std[kept]),
-        "notFinite": _not_finite(curves),
-        "isThinned": len(kept) < max(len(curve.x) for curve in curves),
-    }
-
-
-def _with_gaps(values: Array) -> list[float | None]:
-    return [value if math.isfinite(value) else None for value in values.tolist()]
-
-
-def _not_finite(curves: list[_Curve]) -> list[float]:
-    """Where a run has NaN or an infinity. A mean passes over NaN, and must not hide it."""
-    places = np.unique(np.concatenate([each.x[~np.isfinite(each.values)] for each in curves]))
-    kept = thinned(places, np.zeros(len(places)), _MOST_MARKS // 4)
-    return list(places[kept].tolist())
+def _arrow(groups: charts.Groups, name: str) -> str:
+    """Which way is better, where that is known."""
+    runs = (run for own in groups.values() for run in own.values())
+    found = (run.scalars(*key).definition for run in runs for key in _keys(run, [name]))
+    better = direction(name, [next(found, None)])
+    return "" if better.is_assumed else better.arrow

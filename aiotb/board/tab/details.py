@@ -1,90 +1,130 @@
-"""One run at a time: its attempts, its stalls, its timers and its tables of samples."""
+"""One run at a time: its verdict, its attempts, its stalls, its timers and its console."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from aiotb.board.snapshot import Snapshot
 from aiotb.board.sweep import Sweep
-from aiotb.board.tab.asking import key_from, one_run
-from aiotb.board.web import BadQueryError, Query, for_json
-from aiotb.errors import Error
-from aiotb.format import media
-from aiotb.queries import grouping
-from aiotb.reading.series import Series
+from aiotb.board.tab.asking import how_many, one_run, ranks_of
+from aiotb.board.web import Query, for_json
+from aiotb.format.points import Key, is_monitored
+from aiotb.format.secrets import masked
+from aiotb.queries import grouping, monitored, ranks, verdict
+from aiotb.queries.searching import terms_of
+from aiotb.reading.opened import OpenRun
+from aiotb.render.wording import label, setting
 
-_MOST_STALLS = 200
-_TIMERS = "time/"
+_MOST_STALLS, _MOST_DAMAGE, _MOST_RANKS = 200, 5, 16
 
 
 def run(sweep: Sweep, query: Query) -> dict[str, Any]:
-    with _the_run(sweep, query) as snapshot:
-        stalls = [
-            {"time": stub.wall_time, "text": media.decode_text(snapshot.value(stub))}
-            for stub in snapshot.stalls[-_MOST_STALLS:]
-        ]
-        attempts = [
-            vars(attempt) | {"hparams": grouping.flat(attempt.hparams)}
-            for attempt in snapshot.run.attempts
-        ]
+    with _the_run(sweep, query) as opened:
+        whole, told = opened.of_rank(None), verdict.verdict(opened)
+        stalls = opened.remembered("stalls", lambda: monitored.stalls(opened))
         return {
-            "path": snapshot.run.path,
-            "status": snapshot.status,
-            "hparams": for_json(grouping.hparams_of(snapshot.run)),
-            "attempts": for_json(attempts),
-            "stalls": for_json(stalls),
-            "stallCount": len(snapshot.stalls),
+            "path": masked(opened.path),
+            "status": told.status,
+            "headline": told.headline.removeprefix(told.status).lstrip(", "),
+            "details": told.details,
+            "damage": [str(each) for each in opened.damage[:_MOST_DAMAGE]],
+            "labels": opened.labels,
+            "note": masked(opened.note),
+            "hparams": list(_settings(grouping.hparams_of(opened)).items()),
+            "launches": list(_launches(opened)),
+            "stalls": [
+                {
+                    "time": each.wall_time,
+                    "rank": each.rank,
+                    "title": each.title,
+                    "stack": each.stack,
+                }
+                for each in stalls[-_MOST_STALLS:]
+            ],
+            "stallCount": len(stalls),
+            "ranks": ranks_of(whole),
+            "system": [key.name for key in whole.keys("scalar", ["system"]) if is_monitored(key)],
         }
 
 
 def timers(sweep: Sweep, query: Query) -> dict[str, Any]:
-    """Each timer's seconds at `step` or, without one, its mean over the steps that it measured."""
+    """Each timer's seconds at `step` or, without one, its mean: over all ranks, and on each."""
     step = query.optional("step", int)
-    with _the_run(sweep, query) as snapshot:
-        keys = [key for key in snapshot.keys("scalar") if key.name.startswith(_TIMERS)]
-        every = [snapshot.run.scalars(*key) for key in keys]
-    measured = [series for series in every if len(series) and _is_timer(series)]
-    seconds = [{"key": series.key, "seconds": _seconds(series, step)} for series in measured]
-    return {
-        "timers": for_json(seconds),
-        "first": min((int(series.steps[0]) for series in measured), default=None),
-        "last": max((int(series.steps[-1]) for series in measured), default=None),
-    }
+    with _the_run(sweep, query) as opened:
+        keys, every = list(ranks.timers(opened)), ranks_of(opened)
+        apart = opened.rank is None and len(every) > 1
+        slow = {key: ranks.slowest_rank(opened, key, step) for key in keys if apart}
+        slowest = {key: each.rank for key, each in slow.items() if each}
+        listed = sorted({*every[:_MOST_RANKS], *slowest.values()}) if apart else []
+        found: list[dict[str, Any]] = [
+            {
+                "name": label(key).partition("/")[2],
+                "seconds": _seconds(opened, key, step),
+                "ranks": [_seconds(opened.of_rank(rank), key, step) for rank in listed],
+                "slowest": slowest.get(key),
+            }
+            for key in keys
+        ]
+    found.sort(key=lambda timer: -(timer["seconds"] or 0))
+    return {"timers": for_json(found), "ranks": listed}
 
 
-def samples(sweep: Sweep, query: Query) -> dict[str, Any]:
-    """A table's rows at the last step that is not above `step`, and the steps that it has."""
-    key, wanted = key_from(query.required("key", list), "key"), query.optional("step", int)
-    with _the_run(sweep, query) as snapshot:
-        stubs = snapshot.stubs(key, "table")
-        steps = list(dict.fromkeys(stub.step for stub in stubs))
-        reached = [step for step in steps if wanted is None or step <= wanted] or steps[:1]
-        shown = reached[-1] if reached else None
-        tables = [media.decode_table(snapshot.value(stub)) for stub in stubs if stub.step == shown]
-    rows = [row for table in tables for row in table]
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    cells = [[row.get(name) for name in columns] for row in rows]
-    return {"steps": steps, "step": shown, "columns": columns, "rows": for_json(cells)}
+def console(sweep: Sweep, query: Query) -> dict[str, Any]:
+    """The last `lines` of those that hold every word of `search`."""
+    terms = terms_of(query.optional("search", str) or "", is_column=lambda name: False)
+    with _the_run(sweep, query) as opened:
+        lines = monitored.console(opened)
+    found = [(number, line) for number, line in enumerate(lines) if terms.are_in(line.text)]
+    shown = [
+        {"number": number, "rank": line.rank, "time": line.wall_time, "text": line.text}
+        for number, line in found[-how_many(query, "lines", 300) :]
+    ]
+    return {"lines": shown, "found": len(found), "total": len(lines)}
 
 
 @contextlib.contextmanager
-def _the_run(sweep: Sweep, query: Query) -> Iterator[Snapshot]:
-    name = query.required("run", str)
+def _the_run(sweep: Sweep, query: Query) -> Iterator[OpenRun]:
+    name, rank = query.required("run", str), query.optional("rank", int)
     with sweep.reading() as snapshots:
-        try:
-            yield one_run(snapshots, name)
-        except (Error, OSError, ValueError) as error:
-            raise BadQueryError(f"{name} could not be read: {error}") from error
+        opened = one_run(snapshots, name)
+        if rank is not None and rank not in ranks_of(opened):
+            raise KeyError(f"{name} has no rank {rank}")
+        yield opened.of_rank(rank)
 
 
-def _is_timer(series: Series) -> bool:
-    """Other tools put counts below "time/", such as stable-baselines3's "time/fps"."""
-    return series.definition is not None
+def _settings(hparams: Mapping[str, Any]) -> dict[str, str]:
+    return {name: setting(value) for name, value in grouping.flat(masked(hparams)).items()}
 
 
-def _seconds(series: Series, step: int | None) -> float | None:
+def _launches(opened: OpenRun) -> Iterator[dict[str, Any]]:
+    before: dict[str, str] = {}
+    for launch in verdict.launches(opened):
+        first = min(launch.attempts, key=lambda attempt: attempt.rank)
+        now = _settings(first.hparams)
+        changed = [name for name in before | now if before and before.get(name) != now.get(name)]
+        commit = first.commit and f"{first.commit}{', with changes' * (first.clean is False)}"
+        origin = {"command": masked(first.command), "commit": commit}
+        attempts = [each for each in launch.attempts if opened.rank in (None, each.rank)]
+        yield {
+            "status": launch.status,
+            "started": launch.started,
+            "ended": launch.ended,
+            "changes": [f"{n}: {before.get(n, '-')} → {now.get(n, '-')}" for n in changed],
+            "origin": [(name, text) for name, text in origin.items() if text],
+            "attempts": [
+                {name: getattr(each, name) for name in ("status", "signal", "host", "rank")}
+                | {"error": masked(each.error)}
+                for each in attempts[:_MOST_RANKS]
+            ],
+        }
+        before = now or before
+
+
+def _seconds(opened: OpenRun, key: Key, step: int | None) -> float | None:
+    if key not in opened.keys("scalar", [key.name]):
+        return None
+    series = opened.scalars(*key, x="step")
     values = series.values if step is None else series.values[series.steps == step]
     values = values[np.isfinite(values)]
     return float(values.mean()) if len(values) else None

@@ -1,95 +1,121 @@
-// Every element of the page is made here, and no text is ever parsed as HTML.
-
-/** @typedef {Node | string | null | false} Child */
+// The one way to draw. `h` describes an element, and `patch` makes the document match a description.
+//
+// An element that is described again stays the same element, and only what differs is written. So
+// the focus, a selection, the scroll and an open fold outlive any number of draws. No text is ever
+// parsed as HTML.
 
 /**
- * An element. A function in `attributes` listens to the event of that name.
- * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag
- * @param {Record<string, string | number | boolean | null | (() => void)>} attributes
- * @param {Child[]} children
+ * A name such as "onclick" listens to that event, and one such as ".value" sets that property.
+ * `key` tells siblings apart when they move, and `drawn` is given the element after each draw.
+ * @typedef {{ key?: string | number, drawn?: (element: HTMLElement) => void }} Special
+ * @typedef {Special & Record<string, unknown>} Attributes
+ * @typedef {{ tag: string, attributes: Attributes, children: (Description | string)[] }} Description
+ * @typedef {Description | string | false | null | undefined} Child
+ */
+
+/** What each element was last made to match. @type {WeakMap<Node, Attributes>} */
+const described = new WeakMap();
+
+/**
+ * @param {string} tag
+ * @param {Attributes} attributes
+ * @param {(Child | Child[])[]} children
+ * @returns {Description}
  */
 export function h(tag, attributes = {}, ...children) {
-  const element = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") element.addEventListener(name, value);
-    else if (value === true) element.setAttribute(name, "");
-    else if (value !== false && value !== null) element.setAttribute(name, String(value));
-  }
-  element.append(...present(children));
-  return element;
+  const present = children.flat().filter(Boolean);
+  return { tag, attributes, children: /** @type {(Description | string)[]} */ (present) };
+}
+
+/** Make an element's children match. @param {Element} parent @param {(Child | Child[])[]} children */
+export function patch(parent, ...children) {
+  /** @type {(() => void)[]} */
+  const afterwards = [];
+  patchChildren(parent, h("", {}, ...children).children, afterwards);
+  for (const call of afterwards) call();
 }
 
 /**
- * Replace an element's children. The keyboard stays on the control that has the same `data-id`.
- * @param {HTMLElement} element
- * @param {Child[]} children
+ * @param {Element} parent
+ * @param {(Description | string)[]} children
+ * @param {(() => void)[]} afterwards
  */
-export function fill(element, ...children) {
-  const focused = document.activeElement;
-  const id = element.contains(focused) && focused?.getAttribute("data-id");
-  element.replaceChildren(...present(children));
-  const successor = id && element.querySelector(`[data-id="${CSS.escape(id)}"]`);
-  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
-}
-
-/** @param {Child[]} children */
-function present(children) {
-  return children.filter((child) => child !== null && child !== false);
-}
-
-/** @param {string} text @param {Child[]} controls */
-export function field(text, ...controls) {
-  return h("label", { class: "field" }, h("span", {}, text), ...controls);
-}
-
-/**
- * Show the view's value in a control, unless somebody is typing there.
- * @param {HTMLInputElement} input
- * @param {string | number | null} value
- */
-export function show(input, value) {
-  if (document.activeElement !== input) input.value = String(value ?? "");
-}
-
-/**
- * @param {HTMLSelectElement} select
- * @param {[value: string, text: string][]} options
- * @param {string} chosen
- */
-export function offer(select, options, chosen) {
-  const listed = JSON.stringify(options);
-  if (select.dataset.options !== listed) {
-    select.dataset.options = listed;
-    fill(select, ...options.map(([value, text]) => h("option", { value }, text)));
-  }
-  select.value = chosen;
-}
-
-/**
- * A column's heading, which sorts by that column.
- * @param {string} text
- * @param {boolean | null} descending Null unless the table is sorted by it.
- * @param {() => void} sort
- * @param {Record<string, string>} attributes
- */
-export function heading(text, descending, sort, attributes = {}) {
-  const order = descending === null ? null : descending ? "descending" : "ascending";
-  const id = `sort ${attributes.class} ${text}`;
-  const button = h("button", { click: sort, "data-id": id }, h("span", {}, text));
-  return h("th", { scope: "col", "aria-sort": order, ...attributes }, button);
-}
-
-/** @param {string} title @param {Child[]} advice */
-export function notice(title, ...advice) {
-  return h("div", { class: "notice" }, h("h2", {}, title), ...advice);
-}
-
-/** @param {string} status */
-export function badge(status) {
-  return h(
-    "span",
-    { class: "status", "data-status": status, title: status },
-    h("span", {}, status),
+function patchChildren(parent, children, afterwards) {
+  const spare = Map.groupBy(parent.childNodes, (node) =>
+    identity(node.nodeName.toLowerCase(), described.get(node)),
   );
+  const nodes = children.map((child) =>
+    typeof child === "string"
+      ? (spare.get(identity("#text"))?.shift() ?? document.createTextNode(child))
+      : (spare.get(identity(child.tag, child.attributes))?.shift() ??
+        document.createElement(child.tag)),
+  );
+  for (const node of [...spare.values()].flat()) node.remove();
+  arrange(parent, nodes);
+  for (const [position, child] of children.entries()) {
+    const node = nodes[position];
+    if (typeof child !== "string")
+      patchElement(/** @type {HTMLElement} */ (node), child, afterwards);
+    else if (node.nodeValue !== child) node.nodeValue = child;
+  }
+}
+
+/** An element serves again for a description of the same identity. @param {string} tag @param {Attributes} [attributes] */
+function identity(tag, attributes) {
+  return `${tag} ${attributes?.key ?? attributes?.class ?? ""}`;
+}
+
+/**
+ * Put the nodes in order. A node that moves loses its focus and its selection, so the others move
+ * around the one that has either.
+ * @param {Element} parent
+ * @param {ChildNode[]} nodes
+ */
+function arrange(parent, nodes) {
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node !== next && !isInUse(node)) parent.insertBefore(node, next);
+    else next = node.nextSibling;
+  }
+}
+
+/** @param {Node} node */
+function isInUse(node) {
+  if (!node.isConnected) return false;
+  return node.contains(document.activeElement) || node.contains(getSelection()?.anchorNode ?? null);
+}
+
+/** @param {HTMLElement} element @param {Description} description @param {(() => void)[]} afterwards */
+function patchElement(element, { attributes, children }, afterwards) {
+  const before = described.get(element) ?? {};
+  described.set(element, attributes);
+  // A custom element draws its own children. A list needs its options before it is given a value.
+  if (!element.localName.includes("-")) patchChildren(element, children, afterwards);
+  for (const name of Object.keys({ ...before, ...attributes })) {
+    const [old, value] = [before[name], attributes[name]];
+    if (name.startsWith(".")) setProperty(element, name.slice(1), old, value);
+    else if (name.startsWith("on")) element.addEventListener(name.slice(2), callListener);
+    else if (old !== value && name !== "key" && name !== "drawn")
+      setAttribute(element, name, value);
+  }
+  const { drawn } = attributes;
+  if (drawn) afterwards.push(() => drawn(element));
+}
+
+/** What somebody is typing stays, unless the description itself has changed. @param {HTMLElement} element @param {string} name @param {unknown} old @param {unknown} value */
+function setProperty(element, name, old, value) {
+  const isTyping = name === "value" && old === value && element === document.activeElement;
+  if (!isTyping && Reflect.get(element, name) !== value) Reflect.set(element, name, value);
+}
+
+/** @param {HTMLElement} element @param {string} name @param {unknown} value */
+function setAttribute(element, name, value) {
+  if (value === undefined || value === null || value === false) element.removeAttribute(name);
+  else element.setAttribute(name, value === true ? "" : String(value));
+}
+
+/** Listeners are looked up when the event comes, so a draw need not replace them. @param {Event} event */
+function callListener(event) {
+  const listener = described.get(/** @type {Node} */ (event.currentTarget))?.[`on${event.type}`];
+  if (typeof listener === "function") listener(event);
 }

@@ -1,32 +1,42 @@
 // TensorBoard loads this module in a frame of the same origin, and calls `render`.
 
-import { App } from "./app.js";
-import { h } from "./dom.js";
+import { app } from "./app.js";
+import { closeMenusOnLeaving } from "./controls.js";
+import { repaintAll } from "./plot.js";
+import { start } from "./state.js";
 
 export async function render() {
   document.documentElement.lang = "en";
   followTheme();
-  await load(h("link", { rel: "stylesheet", href: "style.css" }));
-  const app = new App(load(h("script", { src: "plotly.js" })));
-  document.body.append(app.element);
-  app.start();
+  borrowFont();
+  load("script", { src: "plotly.js" }).then(repaintAll);
+  await load("link", { rel: "stylesheet", href: "style.css" });
+  closeMenusOnLeaving();
+  start(app);
 }
 
-/** @param {HTMLElement} element @returns {Promise<unknown>} */
-function load(element) {
-  return new Promise((resolve, reject) => {
-    element.addEventListener("load", resolve);
-    element.addEventListener("error", reject);
-    document.head.append(element);
+/** @param {string} tag @param {object} properties */
+function load(tag, properties) {
+  return new Promise((onload, onerror) => {
+    const element = document.createElement(tag);
+    document.head.append(Object.assign(element, properties, { onload, onerror }));
   });
+}
+
+/** TensorBoard serves its own font, and a frame does not inherit it. */
+function borrowFont() {
+  const rules = [...window.parent.document.styleSheets].flatMap((sheet) => [...sheet.cssRules]);
+  const faces = rules.map(({ cssText }) => cssText).filter((text) => text.startsWith("@font-face"));
+  const absolute = (/** @type {string} */ path) => new URL(path, window.parent.location.href).href;
+  const textContent = faces.join("\n").replace(/(?<=url\(")[^"]+/g, absolute);
+  load("style", { textContent });
 }
 
 function followTheme() {
   const outer = window.parent.document.body;
   const copy = () => {
-    const isDark = outer.classList.contains("dark-mode");
-    document.documentElement.classList.toggle("dark", isDark);
-    window.dispatchEvent(new Event("theme"));
+    document.documentElement.classList.toggle("dark", outer.classList.contains("dark-mode"));
+    repaintAll();
   };
   new MutationObserver(copy).observe(outer, { attributeFilter: ["class"] });
   copy();

@@ -1,70 +1,104 @@
 // The values under the pointer. All charts share one tooltip.
 
-import { fill, h } from "./dom.js";
-import { marksOf, nearest, SYMBOLS } from "./figure.js";
-import { number, sorted } from "./values.js";
+import { h, patch } from "./dom.js";
+import { curvesOf, keyLabel, nearest, SYMBOLS, xRangeOf, yRangeOf } from "./figure.js";
+import { counted, exact, number } from "./values.js";
 
-/** @import { Line } from "./selection.js" */
+/** @import { Figure } from "./figure.js" */
 
-const MOST_ROWS = 14;
+const MOST_ROWS = 12;
+const MOST_NOTES = 4;
 const GAP = 16;
+const REACH = 5; // pixels from a mark, within which the pointer is taken to mean it
 
-const tooltip = h("div", { class: "tooltip", role: "tooltip", hidden: true });
+/** It lies outside the body, all of whose children the page draws. */
+const layer = document.documentElement.appendChild(document.createElement("div"));
 
-/**
- * @param {{ answer: ChartAnswer, lines: Line[] }} shown
- * @param {number} x
- * @param {number} reach How far from `x` a mark may be to be mentioned.
- * @param {MouseEvent} pointer
- */
-export function showTooltip({ answer, lines }, x, reach, pointer) {
-  const points = answer.curves
-    .map((curve) => ({ curve, position: nearest(curve, x) }))
-    .filter(({ position }) => position >= 0);
-  const highestFirst = sorted(points, ({ curve, position }) => curve.y[position], true);
-  const isSmoothed = points.some(({ curve }) => curve.raw);
-  const rows = highestFirst.slice(0, MOST_ROWS).map(({ curve, position }) => {
-    const { name, colour } = lines[curve.line];
-    const swatch = h("i", { class: "swatch" });
-    swatch.style.background = colour;
-    const deviation = curve.deviation?.[position] ?? null;
-    const spread = deviation !== null && h("small", {}, ` ± ${number(deviation, 2)}`);
-    return h(
-      "tr",
-      {},
-      h("th", {}, swatch, name, curve.split !== null && h("small", {}, ` ${curve.split}`)),
-      h("td", {}, number(curve.y[position], 5), spread),
-      isSmoothed && h("td", {}, curve.raw && number(curve.raw[position], 5)),
-      h("td", { class: "place" }, number(curve.x[position], 6)),
-    );
+/** @param {Figure} figure @param {DOMRect} area Where its curves are drawn. @param {MouseEvent} pointer */
+export function showTooltip(figure, area, pointer) {
+  const { answer } = figure;
+  const [from, to] = xRangeOf(figure);
+  const perPixel = (to - from) / area.width;
+  const pointed = from + (pointer.clientX - area.left) * perPixel;
+  const curves = curvesOf(figure);
+  const marks = curves
+    .flatMap(({ curve }) => curve.marks)
+    .filter((mark) => Math.abs(mark.x - pointed) <= REACH * perPixel);
+  // One NaN among thousands of points is narrower than a pixel, so it draws the pointer to it.
+  const gaps = marks.filter((mark) => mark.kind === "gap").map((mark) => mark.x);
+  const x = gaps[nearest(gaps, pointed)] ?? pointed;
+  const points = curves.flatMap(({ curve, line }) => {
+    const at = nearest(curve.x, x);
+    return at < 0 ? [] : [{ curve, line, at, y: curve.y[at] }];
   });
-  const titles = ["", ...(isSmoothed ? ["smoothed", "logged"] : ["value"]), answer.axis];
-  const marks = answer.curves.flatMap(marksOf).filter((mark) => Math.abs(mark.x - x) <= reach);
-  const notes = new Set(
-    marks.map(({ kind, run }) => `${SYMBOLS[kind].glyph} ${kind}${run ? ` of ${run}` : ""}`),
+  if (!points.length || pointer.clientX < area.left - REACH) return hideTooltip();
+
+  // Of too many curves, those nearest to the pointer are told. They are listed from the top down.
+  const [low, high] = yRangeOf(figure).map(figure.log ? Math.log : Number);
+  const level = high - ((pointer.clientY - area.top) / area.height) * (high - low);
+  const height = (/** @type {Value} */ y) =>
+    typeof y !== "number" ? level : figure.log ? Math.log(Math.max(y, Number.MIN_VALUE)) : y;
+  const closest = points
+    .toSorted((a, b) => Math.abs(height(a.y) - level) - Math.abs(height(b.y) - level))
+    .slice(0, MOST_ROWS);
+  const isSmoothed = points.some(({ curve }) => curve.raw);
+  const rows = closest
+    .toSorted((a, b) => height(b.y) - height(a.y))
+    .map((point) => {
+      const { curve, line, at, y } = point;
+      const swatch = h("i", { class: "swatch", style: `background: ${line.colour}` });
+      const deviation = curve.deviations?.[at];
+      const spread = typeof deviation === "number" && ` ± ${number(deviation, 2)}`;
+      const seeds = curve.counts && ` of ${counted(curve.counts[at], "seed")}`;
+      return h(
+        "tr",
+        { class: point === closest[0] && "closest" },
+        h("th", {}, swatch, line.label, h("small", {}, ` ${keyLabel(curve, answer)}`)),
+        h(
+          "td",
+          {},
+          curve.raw || curve.counts ? number(y, 6) : exact(y),
+          h("small", {}, spread, seeds),
+        ),
+        isSmoothed && h("td", {}, curve.raw && exact(curve.raw[at])),
+        h(
+          "td",
+          { class: "place" },
+          answer.axis === "time" ? number(curve.x[at], 6) : exact(curve.x[at]),
+        ),
+      );
+    });
+
+  const titles = ["", ...(isSmoothed ? ["smoothed", "logged"] : ["value"]), answer.axisTitle];
+  const head = h(
+    "tr",
+    { class: "titles" },
+    titles.map((title) => h("td", {}, title)),
   );
-  fill(
-    tooltip,
+  const notes = marks.map(({ kind, run, x, value }) => {
+    return `${SYMBOLS[kind].glyph} ${kind === "gap" ? value : kind} at ${exact(x)} in ${run}`;
+  });
+  const untold = points.length - rows.length;
+  const line = `left: ${pointer.clientX}px; top: ${area.top}px; height: ${area.height}px`;
+  patch(
+    layer,
+    h("div", { class: "crosshair", style: line }),
     h(
-      "table",
-      {},
-      h("tr", { class: "titles" }, ...titles.map((title) => h("td", {}, title))),
-      ...rows,
+      "div",
+      { class: "tooltip", role: "tooltip", drawn: (tooltip) => place(tooltip, pointer) },
+      h("table", {}, head, rows),
+      untold > 0 && h("p", {}, `and ${untold} more`),
+      [...new Set(notes)].slice(0, MOST_NOTES).map((note) => h("p", {}, note)),
     ),
-    points.length > rows.length && h("p", {}, `and ${points.length - rows.length} more`),
-    ...[...notes].slice(0, 4).map((note) => h("p", {}, note)),
   );
-  document.body.append(tooltip);
-  tooltip.hidden = false;
-  place(pointer);
 }
 
 export function hideTooltip() {
-  tooltip.hidden = true;
+  patch(layer);
 }
 
-/** @param {MouseEvent} pointer */
-function place({ clientX, clientY }) {
+/** @param {HTMLElement} tooltip @param {MouseEvent} pointer */
+function place(tooltip, { clientX, clientY }) {
   const { offsetWidth: width, offsetHeight: height } = tooltip;
   const fitsRight = clientX + GAP + width < window.innerWidth;
   const left = fitsRight ? clientX + GAP : clientX - GAP - width;
