@@ -64,7 +64,8 @@ class Console:
         with contextlib.suppress(ValueError):  # it was stopped before
             _consoles.remove(self)
             for tap in _taps.copy():
-                self.add(list(tap.unfinished.copy().values()))
+                for screen in tap.screens.copy().values():
+                    self.add(screen.unfinished())
             while _taps and not _consoles:
                 _taps.pop().remove()
         self._is_stopping = True
@@ -170,7 +171,7 @@ class _Tap:
 
     def __init__(self, stream: Any) -> None:
         self.stream = stream
-        self.unfinished: dict[int, str] = {}  # by thread, since `print` writes a line in pieces
+        self.screens: dict[int, _Screen] = {}  # by thread
         self._write, self._had_own_write = stream.write, "write" in vars(stream)
         stream.write = self.write
 
@@ -196,14 +197,43 @@ class _Tap:
         return written
 
     def _take(self, thread: int, text: str) -> None:
-        *ended, unfinished = (self.unfinished.pop(thread, "") + text).split("\n")
-        if unfinished:
-            self.unfinished[thread] = _last_state(unfinished) + "\r" * unfinished.endswith("\r")
-        # A bar within a bar is drawn on the next line, and the cursor then goes up again.
-        lines = [_last_state(line) for line in ended if not line.endswith(_CURSOR_UP)]
+        screen = self.screens.pop(thread, None) or _Screen()
+        lines = screen.lines_ended_by(text)
+        if not screen.is_blank:
+            self.screens[thread] = screen
         if lines:
             for console in {each.place: each for each in _consoles.copy()}.values():
                 console.add(lines)
+
+
+class _Screen:
+    """The lines that one thread may still change. `print` writes a line in several pieces."""
+
+    def __init__(self) -> None:
+        self._line = ""
+        self._bar_above = ""
+        self._has_nested_bars = False
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self._line or self._has_nested_bars)
+
+    def lines_ended_by(self, text: str) -> list[str]:
+        """To draw a bar within a bar, tqdm writes a line break, that bar, and a move back up."""
+        if text.startswith(_CURSOR_UP) and not text.replace(_CURSOR_UP, ""):
+            self._line, self._bar_above, self._has_nested_bars = self._bar_above or "\r", "", True
+            return []
+        *ended, rest = (self._line + text).split("\n")
+        self._line = "\r" * ("\r" in rest) + _last_state(rest) + "\r" * rest.endswith("\r")
+        if not ended:
+            return []
+        above, self._bar_above = self._bar_above, ""
+        if self._has_nested_bars and "\r" in ended[0] and not text.strip("\n"):
+            self._bar_above, ended = ended[0], []
+        return [*filter(None, [_last_state(above)]), *map(_last_state, ended)]
+
+    def unfinished(self) -> list[str]:
+        return list(filter(None, map(_last_state, (self._bar_above, self._line))))
 
 
 def _last_state(line: str) -> str:

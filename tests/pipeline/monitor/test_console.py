@@ -85,9 +85,9 @@ def test_a_bar_within_a_bar_leaves_no_trail(tmp_path):
     with aiotb.SyncLogger(tmp_path, monitor=KEEP):
         sys.stderr.write("\router 0%")
         for percent in range(100):
-            sys.stderr.writelines(["\n", f"\rinner {percent}%", "\x1b[A"])
-        sys.stderr.write("\router 100%\n")
-    assert kept(tmp_path) == ["outer 0%", "outer 100%"]
+            sys.stderr.writelines(["\n", "\rinner", "\x1b[A", f"\router {percent + 1}%"])
+        print("\ndone", "\rnext 1%", "\rnext 2%", sep="\n", file=sys.stderr)
+    assert kept(tmp_path) == ["outer 0%", "outer 100%", "done", "next 1%", "next 2%"]
 
 
 def test_a_stream_that_writes_to_another_is_heard_once(tmp_path, monkeypatch):
