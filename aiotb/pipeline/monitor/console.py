@@ -30,6 +30,7 @@ _TAIL_PARTS = 4
 _LONGEST_LINE = 1 << 14  # characters
 _LINE_OVERHEAD = 32  # about the bytes of a line's number and time
 _SHORTEST_REST = 0.05  # seconds between two writes to a disk
+_LONGEST_WAIT = 2.0  # seconds for which a stuck console may hold up a flush
 _REST_PER_WORK = 10  # so that a flood of lines takes a tenth of the interpreter at most
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
@@ -47,6 +48,7 @@ class Console:
         self._arrival, self._stop = Alarm(), Alarm()
         self._is_stopping = self._is_in_private_key = False
         self._lock = threading.RLock()  # a signal handler may print in the middle of a `print`
+        self._saving = threading.Lock()
         self._head: list[Printed] = []
         self._tail: deque[Printed] = deque()
         self._count = self._tail_size = 0
@@ -102,10 +104,19 @@ class Console:
         while not self._is_stopping:
             self._arrival.wait(None if self._files.is_saved else 0)
             started = thread_time()
-            safely(self._save)
+            safely(self.save)
             rest = self._rest if self._files.is_saved else max(1, self._rest)
             self._stop.wait(max(rest, _REST_PER_WORK * (thread_time() - started)))
-        self._save()
+        self.save()
+
+    # On the console's thread, and at a flush on the writer's
+
+    def save(self) -> None:
+        if self._saving.acquire(timeout=_LONGEST_WAIT):
+            try:
+                self._save()
+            finally:
+                self._saving.release()
 
     def _save(self) -> None:
         with self._lock:
@@ -197,10 +208,10 @@ class _Tap:
         return written
 
     def _take(self, thread: int, text: str) -> None:
-        screen = self.screens.pop(thread, None) or _Screen()
+        screen = self.screens.get(thread) or self.screens.setdefault(thread, _Screen())
         lines = screen.lines_ended_by(text)
-        if not screen.is_blank:
-            self.screens[thread] = screen
+        if lines and screen.is_blank:
+            self.screens.pop(thread, None)
         if lines:
             for console in {each.place: each for each in _consoles.copy()}.values():
                 console.add(lines)
@@ -220,6 +231,9 @@ class _Screen:
 
     def lines_ended_by(self, text: str) -> list[str]:
         """To draw a bar within a bar, tqdm writes a line break, that bar, and a move back up."""
+        if text.isprintable() and len(self._line) + len(text) <= _LONGEST_LINE:
+            self._line += text
+            return []
         if text.startswith(_CURSOR_UP) and not text.replace(_CURSOR_UP, ""):
             self._line, self._bar_above, self._has_nested_bars = self._bar_above or "\r", "", True
             return []

@@ -43,11 +43,10 @@ class Sampler:
         self._step = self._own_points = 0
         self._counting = threading.Lock()  # held from putting an entry until it has been counted
         self._last_step_taken: int | None = None
-        link.channel.onlooker = self._note_last_step
 
     # On the writer's thread
 
-    def _note_last_step(self, slots: bytearray) -> None:
+    def note_last_step(self, slots: bytearray) -> None:
         self._last_step_taken = self._last_step_in(slots)
 
     def _last_step_in(self, slots: bytearray) -> int | None:

@@ -34,6 +34,7 @@ _CGROUPS = (
     (r"0::/(.*)", "", "max", "current", ""),
 )
 _NO_LIMIT = 1 << 60  # version 1 has a huge number where version 2 has "max"
+_SHORTEST_CPU_PERIOD = 0.05  # seconds; the system counts a process's time in hundredths
 
 
 class System:
@@ -115,17 +116,18 @@ class _Processes:
     def __init__(self, psutil: Any) -> None:
         self._own, self._gone_or_closed = psutil.Process(), psutil.Error
         self._cpu_seconds = self._total(self._own.children(recursive=True), _cpu_seconds)
-        self._sampled_at = monotonic()
+        self._sampled_at, self._cores = monotonic(), 0.0
 
     def sample(self) -> dict[str, float]:
         children = self._own.children(recursive=True)
         seconds, now = self._total(children, _cpu_seconds), monotonic()
-        cores = max(0, seconds - self._cpu_seconds) / max(now - self._sampled_at, 0.01)
-        self._cpu_seconds, self._sampled_at = seconds, now
+        if now - self._sampled_at >= _SHORTEST_CPU_PERIOD:
+            self._cores = max(0, seconds - self._cpu_seconds) / (now - self._sampled_at)
+            self._cpu_seconds, self._sampled_at = seconds, now
         memory = self._own.memory_info().rss
         if children:  # the kernel walks through every page for this
             memory = max(memory, self._total(children, self._share_of_memory))
-        return {"system/cpu_percent": 100 * cores, "system/rss_bytes": memory}
+        return {"system/cpu_percent": 100 * self._cores, "system/rss_bytes": memory}
 
     def _total(self, children: list[Any], measure: Callable[[Any], float]) -> float:
         total = 0.0

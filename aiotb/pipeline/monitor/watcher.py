@@ -68,12 +68,19 @@ class Watcher:
             self._console.listen()
         for thread in self._threads:
             thread.start()
+        self._link.channel.onlooker = self._see_batch
         self._link.before_last_batch.append(self._finish)
 
     def watch_running_loop(self) -> None:
         """Call this on a caller's thread. The first loop is watched for as long as it runs."""
         if self._loop is None or not self._loop.is_running:
             self._loop = LoopProbe.of_running_loop() or self._loop
+
+    def _see_batch(self, slots: bytearray) -> None:
+        """This runs on the writer's thread. A flush also covers what has been printed."""
+        self._sampler.note_last_step(slots)
+        if self._console and self._link.requests:
+            self._safely(self._console.save)
 
     def _finish(self) -> None:
         """This runs on the writer's thread."""

@@ -48,6 +48,15 @@ def test_the_terminal_gets_what_it_got_before(tmp_path, capsys):
     assert aiotb.check(tmp_path).ok
 
 
+def test_a_flush_stores_what_has_been_printed():
+    path = f"memory://{uuid.uuid4().hex}"
+    with aiotb.SyncLogger(path, monitor=KEEP) as logger:
+        for count in (1, 2, 3):
+            print("last words")
+            logger.flush()
+            assert kept(path) == ["last words"] * count
+
+
 def test_it_is_off_in_a_plain_monitor(tmp_path, capsys):
     with aiotb.SyncLogger(tmp_path, monitor=True):
         print("unheard")
