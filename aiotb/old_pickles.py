@@ -39,6 +39,7 @@ _MOVED = {
     "aiotb.pipeline.writer": "aiotb",
     "aiotb.rewriting.job": "aiotb",
     "aiotb.settings.monitor": "aiotb",
+    "aiotb.storage.subfolder": "aiotb.storage.store",
     "aiotb.sync": "aiotb",
     "aiotb.training.position": "aiotb.training",
     "aiotb.training.stopping": "aiotb.training",

@@ -23,6 +23,8 @@ _MAKERS = {
     "ray session": "aiotb.integrations.ray:restored_session",
     "session": "aiotb.pipeline.launch:restored_session",
     "store": "aiotb.storage:store_at",
+    "wandb config": "aiotb.integrations.wandb.configs:restored_config",
+    "wandb mirror": "aiotb.integrations.wandb.syncing:RunMirror",
     "wandb run": "aiotb.integrations.wandb:_restored_run",
 }
 

@@ -171,7 +171,7 @@ class Counting(tensorboardx.SummaryWriter):
 def test_a_run_of_wandb_leaves_its_media_behind(tmp_path):
     with wandb.init(dir=tmp_path) as run:
         run.log({"page": wandb.Html("<p>"), "loss": 1})
-        assert names_in(run.summary) == {"aiotb.SyncLogger", "aiotb.pickles.restore"}
+        assert names_in(run.summary) == {"aiotb.pickles.restore"}
 
 
 def test_public_classes_say_that_they_are_from_aiotb():

@@ -20,7 +20,8 @@ LOWEST_STEP, HIGHEST_STEP = -(2**63), 2**63 - 1
 NO_EPOCH = -1
 
 _MONITORED = re.compile(
-    r"system/(cpu_percent|(rss|cgroup|cgroup_limit)_bytes|loop_lag|stalls|(rank\d+/)?gpu\d+/\w+)"
+    r"system/(cpu_percent|(rss|cgroup|cgroup_limit)_bytes|loop_lag|stalls|alerts"
+    r"|(rank\d+/)?gpu\d+/\w+)"
 )
 
 # One accepted point. A call packs it, and the writer views a batch of them as an array.
@@ -54,6 +55,7 @@ def is_monitored(key: Key) -> bool:
     return key.split is None and _MONITORED.fullmatch(key.name) is not None
 
 
+ALERTS = Key("system/alerts")  # the texts of `wandb.alert`: a level and a title, then the rest
 STALLS = Key("system/stalls")  # the texts in which the monitor says where a program waits
 
 

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aiotb.format.points import Array, is_ascending, run_slices
+from aiotb.format.points import NO_EPOCH, Array, is_ascending, run_slices
 from aiotb.reading.series import ARRAYS, Series, along, part_of
 
 
@@ -41,7 +41,8 @@ def resumed_along(series: Series, axis: Series, restart_times: Sequence[float]) 
     if not returns:
         return series
     is_superseded = np.zeros(len(series), bool)
-    cut, revisited = math.inf, []
+    cut = math.inf
+    revisited: list[float] = []
     for launch, points in reversed(launches.items()):
         is_superseded[points] = (places[points] >= cut) | np.isin(places[points], revisited)
         if launch in returns and returns[launch].goes_on:
@@ -92,6 +93,6 @@ def _by_launch(series: Series, restart_times: Sequence[float]) -> dict[int, Arra
 def _unknown_from(axis: Series, steps: Sequence[int]) -> Series:
     """The axis with NaN at these steps, before any value that it has there."""
     at = axis.steps.searchsorted(steps)
-    blank = {"steps": steps, "values": math.nan, "wall_times": math.nan, "counts": 1, "epochs": -1}
+    blank: dict[str, Any] = dict(zip(ARRAYS, (steps, math.nan, math.nan, 1, NO_EPOCH), strict=True))
     columns: Any = {name: np.insert(getattr(axis, name), at, blank[name]) for name in ARRAYS}
     return replace(axis, **columns)

@@ -245,19 +245,23 @@ class OpenRun:
     def hparams(self) -> dict[str, Any]:
         """The hparams that made the points, or an empty dict.
 
-        They are the latest attempt's, unless that one has no point and has not finished.
+        They are the latest attempt's, unless that one has no point and has not finished. The
+        processes that joined a run of wandb's stand-in add the names that those lack.
         """
         for source in self.sources:
             if source.hparams:
                 return source.hparams
         files = list(filter(may_hold_hparams, self.listing.files))
         report_damage(files)
+        appended = [file for file in files if naming.is_by_appender(file.name)]
+        added = {k: v for file in appended for k, v in (file.contents.hparams or {}).items()}
         for file in reversed(files):
-            if file.contents.hparams and not self.experiments.earns_no_credit(file):
-                return file.contents.hparams
+            given = file.contents.hparams
+            if given and file not in appended and not self.experiments.earns_no_credit(file):
+                return given | {name: each for name, each in added.items() if name not in given}
         # An independent job under `srun` is taken for one rank of many, so its run has no rank 0.
         of_others = [each.hparams for each in self.attempts if each.rank and each.hparams]
-        return of_others[-1] if of_others else {}
+        return of_others[-1] if of_others else added
 
     def hparams_of(self, journal: Journal) -> dict[str, Any]:
         """The hparams of one attempt, or an empty dict."""

@@ -4,6 +4,7 @@ That is the run's attempts and its timers' spans, the embedding projector's file
 that belong to no key that `read` knows: graphs, the HParams tab's records, and the unknown.
 """
 
+import contextlib
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -97,7 +98,13 @@ def records(file: EventFile) -> Iterator[Message]:
                     yield event
 
 
-def projector_files(store: Store) -> Iterator[tuple[str, bytes]]:
+def side_files(store: Store) -> Iterator[tuple[str, bytes]]:
+    """The files of a run that hold no records, each with its content."""
+    yield from _projector_files(store)
+    yield from _files_of_wandb(store)
+
+
+def _projector_files(store: Store) -> Iterator[tuple[str, bytes]]:
     """The embedding projector's index, and the files within the run that it names."""
     config = message_class("ProjectorConfig")()
     try:
@@ -112,6 +119,17 @@ def projector_files(store: Store) -> Iterator[tuple[str, bytes]]:
                 yield path, store.read(path)
             except FileNotFoundError:
                 continue
+
+
+def _files_of_wandb(store: Store) -> Iterator[tuple[str, bytes]]:
+    """What the stand-in for wandb stores: the run's id, and the media that its records name."""
+    try:
+        yield "wandb.json", store.read("wandb.json")
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    for name in store.names("media"):
+        with contextlib.suppress(IsADirectoryError):
+            yield f"media/{name}", store.read(f"media/{name}")
 
 
 def _stays_inside(path: str) -> bool:

@@ -172,7 +172,7 @@ class Plan:
         if hparams := next(filter(None, (run.hparams for run in self._runs)), None):
             self.copy.add_hparams(hparams)
         for run in reversed(self._runs):
-            for path, data in leftovers.projector_files(run.store):
+            for path, data in leftovers.side_files(run.store):
                 self.copy.store.put(path, data)
 
 

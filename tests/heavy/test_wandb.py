@@ -110,7 +110,10 @@ def test_the_config_is_the_runs_hparams(real, run):
 
 @pytest.mark.parametrize(
     "key",
-    ["a", "b", "eval/c", "tokens", "nested.deeper.one", "flag", "tensor", "array", "left_open"],
+    [
+        *("a", "b", "eval/c", "tokens", "time", "nested.deeper.one"),
+        *("flag", "tensor", "array", "left_open"),
+    ],
 )
 def test_numbers_have_the_same_steps_and_values(real, run, key):
     series = run.scalars(key)
@@ -120,6 +123,15 @@ def test_numbers_have_the_same_steps_and_values(real, run, key):
 
 def test_a_step_metric_gives_the_same_axis(real, run):
     assert run.scalars("eval/c").x.tolist() == [row["tokens"] for row in history(real, "eval/c")]
+
+
+def test_a_key_named_time_is_the_same_axis(real, run):
+    assert run.scalars("synced").x.tolist() == [row["time"] for row in history(real, "synced")]
+
+
+def test_values_for_an_earlier_step_are_kept_where_wandb_drops_them(real, run):
+    assert '"late"' not in (real / "history.json").read_text()
+    assert len(run.scalars("late")) > 10
 
 
 def test_a_text_is_the_same(real, run):

@@ -16,7 +16,14 @@ from types import TracebackType
 from typing import Any, Self
 
 from aiotb.format.media.trials import trial
-from aiotb.integrations.summary_writer.targets import FileWriter, ForeignTarget, SessionTarget, Take
+from aiotb.integrations.summary_writer.targets import (
+    FileWriter,
+    ForeignTarget,
+    Mirror,
+    Mirrors,
+    SessionTarget,
+    Take,
+)
 from aiotb.pickles import restore
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Wait, block
@@ -74,6 +81,7 @@ class WriterCore(StandIn):
     _event_module: str
     """Where the stock library defines `Event`."""
     _leaving_with: BaseException | None = None
+    _mirror: Mirror | None = None
     _fast_path: Session | _NoFastPath = _NoFastPath()
 
     def __init__(
@@ -107,6 +115,10 @@ class WriterCore(StandIn):
                 f"filename_suffix cannot be part of a file's name: {filename_suffix!r}"
             )
         store = store_at(self.log_dir, storage_options)
+        if Mirrors.of_folder and write_to_disk:
+            self._mirror = Mirrors.of_folder(store.location)
+        if self._mirror:
+            filename_suffix += self._mirror.filename_suffix
         options = Options(
             layout="split",
             flush_interval=flush_secs if flush_secs < store.flush_interval else DEFAULT_INTERVAL,
@@ -132,11 +144,12 @@ class WriterCore(StandIn):
             self._make_file_writer()
 
     def _make_file_writer(self) -> None:
-        self._own_file_writer = FileWriter(SessionTarget(self._session), str(self.log_dir))
+        self._own_file_writer = FileWriter(self._own_target(None), str(self.log_dir))
         self._file_writer: Any = self._own_file_writer
         self.all_writers = {str(self.log_dir): self._own_file_writer}
         self._fast_path = self._session
-        if type(self)._get_file_writer is not WriterCore._get_file_writer:  # it is overridden
+        is_overridden = type(self)._get_file_writer is not WriterCore._get_file_writer
+        if is_overridden or self._mirror:
             self._fast_path = _NoFastPath()
 
     def __enter__(self) -> Self:
@@ -175,6 +188,8 @@ class WriterCore(StandIn):
     def flush(self) -> None:
         """Wait until all that was logged is in storage."""
         block(self._session.flush())
+        if self._mirror:
+            self._mirror.flush()
         for file_writer in self._adopted_file_writers():
             file_writer.flush()
 
@@ -183,6 +198,8 @@ class WriterCore(StandIn):
         for file_writer in self._adopted_file_writers():
             file_writer.flush()
             file_writer.close()
+        if self._mirror:
+            self._mirror.flush()
         self._session.close(self._leaving_with)
 
     def _get_file_writer(self) -> Any:
@@ -203,6 +220,9 @@ class WriterCore(StandIn):
             return file_writer.target
         return ForeignTarget(file_writer, self._event_module)
 
+    def _own_target(self, sub_run: str | None) -> SessionTarget:
+        return SessionTarget(self._session, sub_run, self._mirror)
+
     def _record(self, tag: str, kind: str, take: Take, step: Any, walltime: float | None) -> None:
         self._target().log_record(tag, kind, take, step, walltime)
 
@@ -213,7 +233,7 @@ class WriterCore(StandIn):
         self, tag: str, values: Mapping[str, Any], step: Any, walltime: float | None
     ) -> None:
         """Log each of `values` as `tag` in the sub-run that its key names: all of them, or none."""
-        targets = [SessionTarget(self._session, sub_run) for sub_run in values]
+        targets = [self._own_target(sub_run) for sub_run in values]
         entries = [
             target.scalar_entry(tag, value, step, walltime)
             for target, value in zip(targets, values.values(), strict=True)
@@ -221,7 +241,8 @@ class WriterCore(StandIn):
         self._session.put_blocking(Entry.joined(entries))
         if self.all_writers is None:  # a subclass's `close` may do as the stock one does
             self.all_writers = {str(self.log_dir): self.file_writer}
-        for target in targets:
+        for target, value in zip(targets, values.values(), strict=True):
+            target.mirror_scalar(tag, value, step, walltime)
             directory = self._directory_of(target.sub_run)
             if directory not in self.all_writers:
                 self.all_writers[directory] = FileWriter(target, directory)
@@ -244,6 +265,10 @@ class WriterCore(StandIn):
         entries += [target.scalar_entry(tag, value, step, None) for tag, value in metrics.items()]
         self._session.put_blocking(Entry.joined(entries))
         self._announce(target.sub_run)
+        if self._mirror:
+            self._mirror.hparams(hparams)
+        for tag, value in metrics.items():
+            self._own_target(None).mirror_scalar(tag, value, step, None)
 
     def _directory_of(self, sub_run: str | None) -> str:
         top = self._own_file_writer.get_logdir()

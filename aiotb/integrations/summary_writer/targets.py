@@ -6,10 +6,10 @@ it, so that an error names the tag.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from aiotb.format.draft import Draft
 from aiotb.format.media.foreign import adopt
@@ -25,11 +25,37 @@ from aiotb.settings import inputs
 Take: TypeAlias = Callable[[], Draft]
 
 
+class Moment(NamedTuple):
+    """Where and when a record was logged."""
+
+    sub_run: str | None
+    step: int
+    walltime: float | None
+
+
+class Mirror(Protocol):
+    """Gets a copy of what a writer logs. wandb's stand-in has one for `sync_tensorboard`."""
+
+    filename_suffix: str
+
+    def scalar(self, tag: str, value: Any, at: Moment) -> None: ...
+    def record(self, tag: str, kind: str, draft: Draft, at: Moment) -> None: ...
+    def event(self, event: Message, at: Moment) -> None: ...
+    def hparams(self, hparams: Mapping[str, Any]) -> None: ...
+    def flush(self) -> None: ...
+
+
+class Mirrors:
+    of_folder: Callable[[str], Mirror | None] | None = None
+    """Gives each new writer its mirror, for as long as it is set."""
+
+
 class SessionTarget(NamedTuple):
     """The log directory of a session, or one of its sub-runs."""
 
     session: Session
     sub_run: str | None = None
+    mirror: Mirror | None = None
 
     def scalar_entry(self, tag: str, value: Any, step: Any, walltime: float | None) -> Entry:
         packer = self.session.packer
@@ -40,6 +66,11 @@ class SessionTarget(NamedTuple):
 
     def log_scalar(self, tag: str, value: Any, step: Any, walltime: float | None) -> None:
         self.session.put_blocking(self.scalar_entry(tag, value, step, walltime))
+        self.mirror_scalar(tag, value, step, walltime)
+
+    def mirror_scalar(self, tag: str, value: Any, step: Any, walltime: float | None) -> None:
+        if self.mirror:
+            self.mirror.scalar(tag, value, self.moment(step, walltime))
 
     def log_record(
         self, tag: str, kind: str, take: Take, step: Any, walltime: float | None
@@ -48,10 +79,15 @@ class SessionTarget(NamedTuple):
             tag, kind, take, torch_step(step), self.sub_run, walltime
         )
         self.session.put_blocking(entry)
+        if self.mirror:  # another thread encodes its draft, so it gets one of its own
+            self.mirror.record(tag, kind, take(), self.moment(step, walltime))
 
     def log_untagged(self, kind: str, take: Take, step: Any, walltime: float | None) -> None:
         """Log a record that has no tag, or brings its own. Errors name its `kind`."""
         self.session.put_blocking(self.untagged_entry(kind, take, step, walltime))
+
+    def moment(self, step: Any, walltime: float | None) -> Moment:
+        return Moment(self.sub_run, inputs.integer(torch_step(step)), walltime)
 
 
 class ForeignTarget(NamedTuple):
@@ -105,7 +141,8 @@ class FileWriter:
         self.target, self._directory = target, directory
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, ("file writer", *self.target, self._directory)
+        session, sub_run, mirror = self.target
+        return restore, ("file writer", session, sub_run, self._directory, mirror)
 
     @property
     def event_writer(self) -> "FileWriter":
@@ -152,9 +189,13 @@ class FileWriter:
         """Do nothing, since the next record reopens a closed writer."""
 
     def _write(self, event: Message, step: Any, walltime: float | None) -> None:
+        if self.target.mirror:  # first, since the writer's thread will change the event
+            self.target.mirror.event(event, self.target.moment(step, walltime))
         draft = Draft(event.ByteSize(), lambda _tag: event)
         self.target.log_untagged("event", lambda: draft, step, walltime)
 
 
-def restored_file_writer(session: Session, sub_run: str | None, directory: str) -> FileWriter:
-    return FileWriter(SessionTarget(session, sub_run), directory)
+def restored_file_writer(
+    session: Session, sub_run: str | None, directory: str, mirror: Mirror | None
+) -> FileWriter:
+    return FileWriter(SessionTarget(session, sub_run, mirror), directory)

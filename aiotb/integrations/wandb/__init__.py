@@ -9,20 +9,20 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from aiotb.integrations.wandb import disguise, service
+from aiotb.integrations.wandb import disguise, service, syncing
 from aiotb.integrations.wandb import errors as errors
 from aiotb.integrations.wandb.configs import Config as Config
-from aiotb.integrations.wandb.configs import plain_config
+from aiotb.integrations.wandb.configs import first_config
 from aiotb.integrations.wandb.errors import CommError as CommError
 from aiotb.integrations.wandb.errors import Error, UsageError
-from aiotb.integrations.wandb.folders import place_run
 from aiotb.integrations.wandb.media import Audio, Histogram, Html, Image, Table, Video
 from aiotb.integrations.wandb.metrics import Metric
-from aiotb.integrations.wandb.runs import Run, restored_run
+from aiotb.integrations.wandb.runs import AlertLevel, Run, opened_run, restored_run
 from aiotb.integrations.wandb.service import Artifact
 from aiotb.integrations.wandb.settings import Settings, resolved
 
 __all__ = [
+    "AlertLevel",
     "Artifact",
     "Audio",
     "Error",
@@ -34,12 +34,14 @@ __all__ = [
     "Table",
     "UsageError",
     "Video",
+    "alert",
     "config",
     "define_metric",
     "finish",
     "init",
     "log",
     "login",
+    "mark_preempting",
     "run",
     "summary",
 ]
@@ -47,7 +49,18 @@ __version__ = disguise.VERSION
 
 _PARTS = {
     *("apis", "data_types", "env", "integration", "plot", "sdk", "util", "wandb_run"),
-    *("catboost", "gym", "keras", "lightgbm", "sklearn", "tensorboard", "tensorflow", "xgboost"),
+    *("agents", "automations", "cli", "docker", "jupyter", "proto", "wandb_agent", "wandb_sdk"),
+    *(
+        "catboost",
+        "gym",
+        "keras",
+        "lightgbm",
+        "sklearn",
+        "profiler",
+        "tensorboard",
+        "tensorflow",
+        "xgboost",
+    ),
 }
 
 
@@ -94,13 +107,16 @@ def init(
     reinit: bool | str | None = None,
     resume: bool | str | None = None,
     resume_from: str | None = None,
+    fork_from: str | None = None,
+    sync_tensorboard: bool | None = None,
     settings: Settings | Mapping[str, Any] | None = None,
     **others: Any,
 ) -> Run:
-    """Begin a run in `<dir or "runs">/<project>/<name>`, or reopen one by `id` with `resume`.
+    """Begin a run in `<dir or "runs">/<project>/<name>`, or open the one that has this `id`.
 
-    While a run is active this returns that one, unless `reinit` says otherwise. wandb's other
-    arguments are about its service, and are ignored.
+    While a run is active this returns that one, unless `reinit` says otherwise. With
+    `sync_tensorboard`, each `SummaryWriter` that is made from now on logs to the run too. wandb's
+    other arguments are about its service, and are ignored.
     """
     chosen = resolved(
         settings,
@@ -117,14 +133,9 @@ def init(
         reinit=reinit,
         resume=resume,
         resume_from=resume_from,
+        fork_from=fork_from,
+        sync_tensorboard=sync_tensorboard or others.get("tensorboard"),
     )
-    given = {} if isinstance(config, _BeforeInit) else plain_config(config)
-    values = {
-        key: value
-        for key, value in given.items()
-        if key not in (config_exclude_keys or ())
-        and (not config_include_keys or key in config_include_keys)
-    }
     in_notebook = "ipykernel" in sys.modules  # where wandb lets a cell be run again
     reinit = in_notebook if chosen.reinit in (None, "default") else chosen.reinit
     if reinit in (True, "finish_previous"):
@@ -134,11 +145,20 @@ def init(
         if chosen.resume == "must":
             raise UsageError(f"cannot resume a run while {_active[-1].id} is active: finish it")
         return _active[-1]
-    service.warn_of_options(others)
-    new = Run(place_run(chosen), chosen, values, allow_val_change or in_notebook, _forget)
+    if others.get("monitor_gym"):
+        service.warn_once("wandb.init ignores monitor_gym under aiotb: no videos are collected.")
+    first = first_config(
+        None if isinstance(config, _BeforeInit) else config,
+        chosen.config_paths or (),
+        allow_val_change or in_notebook,
+        config_include_keys,
+        config_exclude_keys,
+    )
+    new = opened_run(chosen, first, _forget)
     _active.append(new)
     if reinit != "create_new":
         _make_current(new)
+    syncing.begin(new)
     return new
 
 
@@ -152,10 +172,23 @@ def define_metric(name: str, *arguments: Any, **options: Any) -> Metric:
     return _current("define_metric").define_metric(name, *arguments, **options)
 
 
+def alert(title: str, text: str, *arguments: Any, **options: Any) -> None:
+    """`Run.alert` of the current run."""
+    _current("alert").alert(title, text, *arguments, **options)
+
+
+def mark_preempting() -> None:
+    """`Run.mark_preempting` of the current run."""
+    _current("mark_preempting").mark_preempting()
+
+
 def finish(exit_code: int | None = None, quiet: bool | None = None) -> None:
     """Finish the current run, if there is one."""
     if run is not None:
         run.finish(exit_code)
+
+
+join = finish  # its older name
 
 
 def login(*_arguments: Any, **_options: Any) -> bool:
@@ -179,6 +212,7 @@ def _make_current(new: Run | None) -> None:
 def _forget(finished: Run) -> None:
     if finished in _active:
         _active.remove(finished)
+    syncing.end(finished)
     if finished is run:
         _make_current(None)
 

@@ -1,18 +1,21 @@
 """`wandb.config` and `wandb.summary`, whose items are also attributes."""
 
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+import contextlib
+import copy
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from pathlib import Path
-from time import time
-from typing import Any
+from typing import Any, Self
 
 from aiotb.format import hparams
-from aiotb.format.draft import Draft
+from aiotb.format.secrets import MASK
 from aiotb.integrations.wandb.errors import ConfigError
-from aiotb.loggers.blocking import SyncLogger
-from aiotb.loggers.calls import put_entry, session_of
-from aiotb.pipeline.caller.packing import instruction
-from aiotb.pipeline.shared.batch import JournalNote
-from aiotb.settings.configs import snapshot
+from aiotb.pickles import restore
+from aiotb.settings.configs import snapshot, storable
+
+_DEFAULTS_FILE = "config-defaults.yaml"
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=[>,;])")
 
 
 class _ItemsAsAttributes(Mapping[str, Any]):
@@ -40,15 +43,13 @@ class _ItemsAsAttributes(Mapping[str, Any]):
 
 
 class Config(_ItemsAsAttributes):
-    """A run's hyperparameters, as items or as attributes."""
+    """A run's hyperparameters, as items or as attributes. Only storage masks its secrets."""
 
-    _on_change: Callable[[], None]
     _allows_changes: bool
+    _masked: Mapping[str, Any] = {}  # as given, less the fields that their own config hides
 
-    def __init__(
-        self, values: dict[str, Any], on_change: Callable[[], None], allows_changes: bool
-    ) -> None:
-        vars(self).update(_values=values, _on_change=on_change, _allows_changes=allows_changes)
+    def __init__(self, allows_changes: bool) -> None:
+        vars(self).update(_values={}, _allows_changes=allows_changes)
 
     def __setitem__(self, key: str, value: Any) -> None:
         self.update({key: value})
@@ -56,34 +57,72 @@ class Config(_ItemsAsAttributes):
     __setattr__ = __setitem__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (self._on_change.__self__, "config")  # type: ignore[attr-defined]
+        return restore, ("wandb config", as_hparams(self), self._allows_changes)
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        """Unlike a pickle, a copy stays in the program, and so keeps the secrets."""
+        copied = type(self)(self._allows_changes)
+        vars(copied).update(copy.deepcopy(vars(self), memo))
+        return copied
+
+    __copy__ = __deepcopy__
 
     def as_dict(self) -> dict[str, Any]:
         """A plain dict of the values."""
         return dict(self._values)
 
+    _as_dict = as_dict  # private in wandb, yet programs call it
+
     def update(self, d: Any, allow_val_change: bool | None = None) -> None:
         """Add values. Changing one raises `ConfigError`, unless `allow_val_change` is set."""
         new = plain_config(d)
-        changed = [key for key in new if key in self and _differ(self[key], new[key])]
         is_allowed = self._allows_changes if allow_val_change is None else allow_val_change
-        if changed and not is_allowed:
-            key = changed[0]
-            raise ConfigError(
-                f"the config's {key!r} is {self[key]!r} already: to make it {new[key]!r}, "
-                "call config.update with allow_val_change=True"
-            )
-        is_news = changed or any(key not in self for key in new)
+        for key in () if is_allowed else new.keys() & self.keys():
+            if _differ(self[key], new[key]):
+                was, now = (storable({key: each[key]})[key] for each in (self._values, new))
+                raise ConfigError(
+                    f"the config's {key!r} is {was!r} already: to make it {now!r}, "
+                    "call config.update with allow_val_change=True"
+                )
+        vars(self)["_masked"] = {**self._masked, **plain_config(d, storable)}
         self._values.update(new)
-        if is_news:
-            self._on_change()
 
     def setdefaults(self, d: Any) -> None:
         """Add the values whose keys are new."""
-        self.update({key: value for key, value in plain_config(d).items() if key not in self})
+        own, masked = self.as_dict(), self._masked
+        self.update(d, allow_val_change=True)
+        self._values.update(own)
+        vars(self)["_masked"] = {**self._masked, **masked}
+
+    def persist(self) -> None:
+        """Do nothing, since an edit inside a nested value is stored like any other change."""
 
 
-def plain_config(given: Any) -> dict[str, Any]:
+def restored_config(values: dict[str, Any], allows_changes: bool) -> Config:
+    config = Config(allows_changes)
+    config.update(values)
+    return config
+
+
+def first_config(
+    given: Any,
+    files: Sequence[str],
+    allows_changes: bool,
+    include: Sequence[str] | None,
+    exclude: Sequence[str] | None,
+) -> Config:
+    """The config that `init` makes. What the program gives wins over what the files say."""
+    config = Config(allows_changes)
+    config.update(given)
+    for key in config:
+        if key in (exclude or ()) or (include and key not in include):
+            del config._values[key]
+    for path in reversed([*filter(os.path.isfile, [_DEFAULTS_FILE]), *files]):
+        config.setdefaults(path)
+    return config
+
+
+def plain_config(given: Any, copied: Callable[[Any], Any] = snapshot) -> dict[str, Any]:
     """A copy of a config in any form that wandb takes: also a YAML file's path, or a class."""
     if given is None:
         return {}
@@ -91,19 +130,53 @@ def plain_config(given: Any) -> dict[str, Any]:
         given = _read_yaml(given)
     elif isinstance(given, type):
         given = {name: value for name, value in vars(given).items() if not name.startswith("_")}
-    values = snapshot(given)
+    elif isinstance(given, Config) and copied is storable:
+        given = as_hparams(given)
+    values = _as_json(copied(given))
     if not isinstance(values, dict):
-        raise TypeError(f"a config must be a mapping or have attributes, unlike {given!r}")
+        kind = type(given).__name__
+        raise TypeError(f"a config must be a mapping or have attributes, unlike this {kind}")
     return {str(key).strip("-"): value for key, value in values.items()}  # "--lr" is "lr"
 
 
-def store_as_hparams(config: Config, logger: SyncLogger) -> None:
-    """Replace the hparams of the run, and those of this attempt in its journal."""
-    values, now = snapshot(dict(config)), time()
-    event = hparams.restatement(now, values)
-    draft = Draft(event.ByteSize(), lambda _tag: event)
-    put_entry(logger, session_of(logger).packer.untagged("hparams", lambda: draft))
-    put_entry(logger, instruction(JournalNote("hparams", hparams.typed_record(now, values))))
+def as_hparams(config: Config) -> dict[str, Any]:
+    """What is stored of a config as it is now, with any edits inside its nested values."""
+    return dict(_hidden_as_in(config._masked, _as_json(storable(config.as_dict()))))
+
+
+class Edits:
+    """Tells when a config has changed. A nested dict does not report its edits, so this looks."""
+
+    def __init__(self, config: Config, is_stored: bool = True) -> None:
+        self._config = config
+        self._seen = snapshot(config) if is_stored else None
+        self._hparams = as_hparams(config) if is_stored else None
+
+    def new_hparams(self) -> dict[str, Any] | None:
+        """None if they are as they were at the last call."""
+        with contextlib.suppress(ValueError, RuntimeError):  # the program has put an array in
+            if self._seen == self._config._values:
+                return None
+        old = self._hparams
+        self._seen, self._hparams = snapshot(self._config), as_hparams(self._config)
+        return None if repr(old) == repr(self._hparams) else self._hparams
+
+
+def _as_json(value: Any) -> Any:
+    """As in wandb, a tuple is a list and a path a text. An address differs in each launch."""
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    return _ADDRESS.sub("", str(value)) if isinstance(value, str | Path) else value
+
+
+def _hidden_as_in(masked: Any, value: Any) -> Any:
+    if isinstance(masked, Mapping) and isinstance(value, dict):
+        return {key: _hidden_as_in(masked.get(key), item) for key, item in value.items()}
+    if isinstance(masked, list) and isinstance(value, list):
+        return [*map(_hidden_as_in, masked, value), *value[len(masked) :]]
+    return MASK if masked == MASK else value
 
 
 def _read_yaml(path: str) -> dict[str, Any]:
@@ -118,8 +191,9 @@ def _read_yaml(path: str) -> dict[str, Any]:
     }
 
 
-def _differ(old: object, new: object) -> bool:
-    return old != new and repr(old) != repr(new)  # NaN is not equal to itself
+def _differ(old: Any, new: Any) -> bool:
+    """A resumed config has masked values, and those equal any other."""
+    return bool(hparams.changes({"": _as_json(snapshot([old]))}, {"": [new]}))
 
 
 class Summary(_ItemsAsAttributes, MutableMapping[str, Any]):

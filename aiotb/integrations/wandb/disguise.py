@@ -13,11 +13,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from aiotb.integrations.wandb import errors, media
+from aiotb.integrations.wandb import errors, media, syncing
 from aiotb.integrations.wandb.configs import Config
 from aiotb.integrations.wandb.folders import generate_id
 from aiotb.integrations.wandb.media import Table
-from aiotb.integrations.wandb.runs import Run
+from aiotb.integrations.wandb.runs import AlertLevel, Run
 from aiotb.integrations.wandb.service import Artifact, Unavailable, placeholder
 from aiotb.integrations.wandb.settings import Settings
 
@@ -40,13 +40,14 @@ def _set_variable(name: str, value: str) -> None:
 
 
 _CLASSES = (
-    *(Artifact, Config, Run, Settings, Table),
+    *(AlertLevel, Artifact, Config, Run, Settings, Table),
     *(media.Audio, media.Histogram, media.Html, media.Image, media.Video, media.WBValue),
     *(errors.AuthenticationError, errors.CommError, errors.ConfigError),
     *(errors.Error, errors.UsageError),
 )
 # wandb offers each of these under several paths, which change between its versions.
 _IN_EVERY_PART = {each.__name__: each for each in (*_CLASSES, generate_id)}
+_SYNCING = {"patch": syncing.patch, "unpatch": syncing.unpatch}
 _IN_ONE_PART: dict[str, dict[str, Any]] = {
     "wandb.cli.cli": {"cli": _command},
     "wandb.env": {
@@ -54,6 +55,8 @@ _IN_ONE_PART: dict[str, dict[str, Any]] = {
         "set_project": functools.partial(_set_variable, "WANDB_PROJECT"),
     },
     "wandb.plot": dict.fromkeys(("bar", "histogram", "line", "scatter"), _the_table),
+    "wandb.tensorboard": _SYNCING,
+    "wandb.integration.tensorboard": _SYNCING,
     "wandb.util": {"json_dumps_safer": functools.partial(json.dumps, default=str)},
 }
 

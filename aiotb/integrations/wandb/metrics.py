@@ -19,6 +19,7 @@ class Metric:
     step_metric: str | None = None
     summary: tuple[str, ...] = ()
     goal: str | None = None
+    step_sync: bool = True
 
 
 def higher_is_better(metric: Metric) -> bool | None:
@@ -75,10 +76,11 @@ class Statistics:
             statistics.add(number)
         return statistics
 
-    def add(self, number: float) -> None:
+    def add(self, number: float, is_last: bool = True) -> None:
         if not self._count:
             self._first = number
-        self._last = number
+        if is_last:
+            self._last = number
         self._count += 1
         self._sum += number
         if number < self._min or math.isnan(self._min):

@@ -1,36 +1,54 @@
-"""`wandb.Run`: a history, a config and a summary over one `SyncLogger`.
+"""`wandb.Run`: a history, a config and a summary over one session.
 
 Any thread may use a run. So may another process, to which it was forked or pickled: at its first
 call there the run *settles in*, which gives it a lock of its own and the next free step.
 """
 
 import atexit
+import contextlib
+import enum
+import math
 import multiprocessing.util
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import asdict
+from datetime import timedelta
 from pathlib import Path
+from time import monotonic, time
 from types import TracebackType
 from typing import Any, Self
 
-from aiotb.integrations.wandb.configs import Config, Summary, store_as_hparams
+from aiotb.format.points import ALERTS
+from aiotb.format.secrets import masked
+from aiotb.integrations.wandb.configs import Config, Edits, Summary, as_hparams
 from aiotb.integrations.wandb.errors import UsageError
-from aiotb.integrations.wandb.folders import Label, Place
+from aiotb.integrations.wandb.folders import Description, Place, placing
 from aiotb.integrations.wandb.history import History
 from aiotb.integrations.wandb.metrics import Metric
 from aiotb.integrations.wandb.service import RUN_CALLS, Unavailable
 from aiotb.integrations.wandb.settings import Settings
-from aiotb.integrations.wandb.values import row_of
-from aiotb.loggers.blocking import SyncLogger, blocking_view
+from aiotb.integrations.wandb.values import Row, row_of
 from aiotb.pickles import restore
+from aiotb.pipeline.caller.session import Session
+from aiotb.pipeline.caller.waiting import block
 from aiotb.pipeline.launch import open_session
+from aiotb.pipeline.monitor import start_monitor
 from aiotb.reading.opened import open_run
 from aiotb.settings import inputs
+from aiotb.settings.monitor import Monitor
 from aiotb.settings.options import Options
 
-_EDITABLE = ("name", "notes", "tags")  # what a program may assign to, of the label's fields
+_EDITABLE = ("name", "notes", "tags")  # what a program may assign to, of the description's fields
+_LONGEST_WAIT_FOR_A_CALL = 1  # seconds, when SIGTERM comes in the middle of one
+
+
+class AlertLevel(enum.Enum):
+    """How grave an alert is."""
+
+    INFO = "INFO"
+    WARN = "WARN"
+    ERROR = "ERROR"
 
 
 class Run:
@@ -42,42 +60,25 @@ class Run:
 
     url = project_url = sweep_id = sweep_url = None
     offline = True
+    _note_config_change = None  # old pickles ask for this
 
     def __init__(
         self,
         place: Place,
         settings: Settings,
-        config: dict[str, Any],
-        allow_val_change: bool,
-        on_finish: Callable[["Run"], None],
-    ) -> None:
-        if place.is_resumed:
-            config = _stored_config(place) | config
-        logger = _open_logger(place, settings.mode, config)
-        self._assemble(place, settings, logger, config, allow_val_change, on_finish)
-        self._settle_in(has_history=place.is_resumed)
-        if place.rewind_to is not None:
-            self._history.step = place.rewind_to + 1
-
-    def _assemble(
-        self,
-        place: Place,
-        settings: Settings,
-        logger: SyncLogger,
-        config: dict[str, Any],
-        allow_val_change: bool,
+        history: History,
+        config: Config,
         on_finish: Callable[["Run"], None],
     ) -> None:
         self.dir = str(place.folder)
-        self.resumed = place.is_resumed
+        self.resumed = place.is_resumed and settings.fork_from is None
         self.disabled: bool = settings.mode == "disabled"
-        self.settings = settings
-        self._place, self._logger, self._on_finish = place, logger, on_finish
-        self._is_finished = self._is_config_unstored = False
+        self.settings, self.config = settings, config
+        self.summary = Summary(history.summary, self._store_summary)
+        self._place, self._history, self._on_finish = place, history, on_finish
+        self._edits = Edits(config)
+        self._is_finished = False
         self._pid: int | None = None  # of the process in which the run has settled
-        self._history = History(logger)
-        self.config = Config(config, self._note_config_change, allow_val_change)
-        self.summary = Summary(self._history.summary, self._store_summary)
 
     def __repr__(self) -> str:
         return f"<wandb run {self.id} in {self.dir!r}>"
@@ -96,18 +97,18 @@ class Run:
     def __getattr__(self, name: str) -> Any:
         if name in RUN_CALLS:
             return Unavailable(name)
-        if name.startswith("_") or not hasattr(self._place.label, name):
+        if name.startswith("_") or not hasattr(self._place.description, name):
             raise AttributeError(f"aiotb's wandb.Run has no attribute {name!r}")
-        value = getattr(self._place.label, name)
+        value = getattr(self._place.description, name)
         return self.id if name == "name" and value is None else value
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in _EDITABLE:
             super().__setattr__(name, value)
             return
-        setattr(self._place.label, name, value)
+        setattr(self._place.description, name, tuple(value or ()) if name == "tags" else value)
         if not self.disabled:
-            self._place.label.save(self._place.folder)
+            self._place.description.save(self._place.folder)
 
     @property
     def step(self) -> int:
@@ -122,7 +123,7 @@ class Run:
     def log(
         self, data: Mapping[str, Any], step: int | None = None, commit: bool | None = None
     ) -> None:
-        """Add values to the open step, or to a later `step`. An earlier `step` is ignored.
+        """Add values to the open step, or to `step`. Unlike wandb, this keeps an earlier one too.
 
         `commit` ends the step. That is the default, unless `step` is given.
         """
@@ -151,8 +152,37 @@ class Run:
         """Give a key, or with a final "*" all that begin so, an x axis and a kind of summary."""
         axis = step_metric.name if isinstance(step_metric, Metric) else step_metric
         summaries = tuple(summary.lower().split(",")) if summary else ()
+        metric = Metric(name, axis, summaries, goal, step_sync is not False)
         with self._in_use():
-            return self._history.define(Metric(name, axis, summaries, goal), bool(overwrite))
+            return self._history.define(metric, bool(overwrite))
+
+    def alert(
+        self,
+        title: str,
+        text: str,
+        level: str | AlertLevel | None = None,
+        wait_duration: float | timedelta | None = None,
+    ) -> None:
+        """Store a problem for `aiotb check --follow` to tell.
+
+        The same title is passed over for `wait_duration`, by default a minute.
+        """
+        level = AlertLevel(level or AlertLevel.INFO)
+        wait = (
+            wait_duration.total_seconds() if isinstance(wait_duration, timedelta) else wait_duration
+        )
+        with self._in_use():
+            if monotonic() - self._alerted.get(title, -math.inf) < (60 if wait is None else wait):
+                return
+            self._alerted[title] = monotonic()
+            said = masked(f"{level.value}: {' '.join(str(title).split())}\n\n{text}")
+            self._history.write(row_of({ALERTS.name: said}), self._history.step, time())
+        flush(self)
+
+    def mark_preempting(self) -> None:
+        """Say that the job is being preempted. However it ends from now on, it was interrupted."""
+        with self._in_use():
+            self._history.session.mark_interrupted()
 
     def finish(self, exit_code: int | None = None, quiet: bool | None = None) -> None:
         """Write what is left and end the run: as failed, if `exit_code` is not 0."""
@@ -160,6 +190,13 @@ class Run:
 
     def get_url(self) -> None:
         """None, as for any offline run."""
+
+    get_project_url = get_sweep_url = get_url
+    join = finish
+
+    def project_name(self) -> str:
+        """The project, as older versions of wandb give it."""
+        return str(self.project)
 
     def _label(self, *_arguments: Any, **_options: Any) -> None:
         """Private in wandb, where it reports usage. The Trainer calls it."""
@@ -176,22 +213,18 @@ class Run:
             self._write_the_rest()
             self._is_finished = True
         self._on_finish(self)
-        self._logger.__exit__(None if error is None else type(error), error, None)
-
-    def _note_config_change(self) -> None:
-        """Programs set one key at a time, so the whole config is stored only by the next `log`."""
-        self._is_config_unstored = True
+        self._history.session.close(leaving_with=error)
 
     def _store_config(self) -> None:
-        if self._is_config_unstored:
-            self._is_config_unstored = False
-            store_as_hparams(self.config, self._logger)
+        """Programs set one key at a time, so the whole config is stored only by the next `log`."""
+        if (hparams := self._edits.new_hparams()) is not None:
+            self._history.store_hparams(hparams)
 
     def _store_summary(self, values: Mapping[str, Any]) -> None:
         with self._in_use():
             self._history.store_summary(values)
 
-    @contextmanager
+    @contextlib.contextmanager
     def _in_use(self) -> Iterator[None]:
         """Hold the run's lock, after settling in if this process is new. The run must be open."""
         if self._pid != os.getpid():
@@ -205,12 +238,15 @@ class Run:
     def _settle_in(self, has_history: bool) -> None:
         self._lock = threading.RLock()
         self._pid = os.getpid()
+        self._alerted: dict[str, float] = {}  # when, by title
         if has_history:
             self._history.continue_stored_run()
-        # The logger closes itself at exit, with the right status, but knows of no open row.
+        # The session closes itself at exit, with the right status, but knows of no open row.
         # multiprocessing's children skip `atexit`, and run their finalizers instead.
+        # SIGTERM skips both, and only the writer is left to ask.
         atexit.register(self._write_the_rest)
         self._finalizer = multiprocessing.util.Finalize(None, self._write_the_rest, exitpriority=0)
+        self._history.session.writer.link.before_last_batch.append(self._write_unless_busy)
 
     def _write_the_rest(self) -> None:
         """This runs once in each process that uses the run: at `finish`, or else at exit."""
@@ -221,57 +257,85 @@ class Run:
                 self._store_config()
                 self._history.finish()
 
+    def _write_unless_busy(self) -> None:
+        """This runs on the writer's thread, which must not wait long for a caller."""
+        if not self._is_finished and self._lock.acquire(timeout=_LONGEST_WAIT_FOR_A_CALL):
+            try:
+                self._write_the_rest()
+            finally:
+                self._lock.release()
+
     def __reduce__(self) -> tuple[Any, ...]:
         data = {
             "folder": self.dir,
-            "label": asdict(self._place.label),
+            "description": asdict(self._place.description),
             "is_resumed": self.resumed,
             "is_finished": self._is_finished,
-            "settings": vars(self.settings),
-            "logger": self._logger,
-            "config": self.config.as_dict(),
-            "allow_val_change": vars(self.config)["_allows_changes"],
-            "is_config_unstored": self._is_config_unstored,
+            "settings": masked(vars(self.settings)),
+            "session": self._history.session,
+            "config": self.config,
             "history": self._history.as_plain_data(),
         }
         return restore, ("wandb run", data)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Only old pickles have a state. Their config may not be filled yet."""
+        vars(self).update(state, _edits=Edits(state["config"], is_stored=False))
 
-def restored_run(data: dict[str, Any], on_finish: Callable[[Run], None]) -> Run:
-    """The run of a pickle. It settles in at its first call."""
-    run = Run.__new__(Run)
-    place = Place(Path(data["folder"]), Label(**data["label"]), data["is_resumed"])
-    run._assemble(
-        place,
-        Settings(**data["settings"]),
-        data["logger"],
-        data["config"],
-        data["allow_val_change"],
-        on_finish,
-    )
-    run._history.take_up(data["history"])
-    run._is_finished, run._is_config_unstored = data["is_finished"], data["is_config_unstored"]
+
+def opened_run(settings: Settings, config: Config, on_finish: Callable[[Run], None]) -> Run:
+    """Begin, resume or join the run that the settings name."""
+    with placing(settings) as place:
+        if place.is_resumed:
+            config.setdefaults(open_run(place.folder, missing_ok=True).hparams)
+        # Opening stores no hparams of an appender's, and would warn that a fork has other ones.
+        hparams, stores_later = as_hparams(config), place.joins or settings.fork_from
+        session = _open_session(place, settings, {} if stores_later else hparams)
+    run = Run(place, settings, History(session), config, on_finish)
+    run._settle_in(has_history=place.is_resumed)
+    if stores_later and hparams:
+        run._history.store_hparams(hparams)
+    if place.last_kept is not None:
+        run._history.step = place.last_kept + 1
     return run
 
 
-def _stored_config(place: Place) -> dict[str, Any]:
-    try:
-        return open_run(place.folder).hparams
-    except FileNotFoundError:  # it ended before it wrote anything
-        return {}
+def restored_run(data: dict[str, Any], on_finish: Callable[[Run], None]) -> Run:
+    """The run of a pickle. It settles in at its first call."""
+    place = Place(Path(data["folder"]), Description(**data["description"]), data["is_resumed"])
+    history = History(data["session"])
+    history.take_up(data["history"])
+    run = Run(place, Settings(**data["settings"]), history, data["config"], on_finish)
+    run._is_finished = data["is_finished"]
+    return run
 
 
-def _open_logger(place: Place, mode: str | None, config: dict[str, Any]) -> SyncLogger:
+def log_synced(run: Run, row: Row, step: int, wall_time: float) -> None:
+    """Log what a `SummaryWriter` was given. The writer may outlive the run."""
+    with contextlib.suppress(UsageError), run._in_use():
+        run._store_config()
+        run._history.log_synced(row, step, wall_time)
+
+
+def flush(run: Run) -> None:
+    if not run._is_finished:
+        block(run._history.session.flush())
+
+
+def _open_session(place: Place, settings: Settings, hparams: dict[str, Any]) -> Session:
     """Programs written for wandb do not expect `log` to raise, nor their ranks to be merged."""
-    if mode == "disabled":
-        return blocking_view(open_session(place.folder, Options(silent=True)))
-    return SyncLogger(
-        place.folder,
+    options = Options(
         layout="split",
-        mode="append" if mode == "shared" and place.is_resumed else "resume",
-        rewind_to=place.rewind_to,
-        hparams=config or None,
+        mode="append" if place.joins else "resume",
+        rewind_to=None if settings.fork_from else place.last_kept,
+        hparams=hparams or None,
         on_error="warn",
-        rank=0,
         world_size=1,
+        silent=settings.mode == "disabled",
     )
+    session = open_session(place.folder, options)
+    block(session.wait_until_open())
+    wants_console = settings.console != "off"
+    if not place.joins and (wants_console or not settings.x_disable_stats):
+        start_monitor(session, Monitor(console=wants_console))
+    return session

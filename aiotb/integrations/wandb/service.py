@@ -1,7 +1,7 @@
 """The parts of wandb that need its service or its web app. Each warns once and does nothing."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, Self
 
 from aiotb.integrations.wandb.errors import Error
@@ -10,22 +10,17 @@ from aiotb.messages import log
 # Functions that both a run and the module have.
 RUN_CALLS = frozenset(
     {
-        *("alert", "mark_preempting", "watch", "unwatch"),
-        *("save", "restore", "log_code"),
+        *("watch", "unwatch", "save", "restore", "log_code"),
+        *("display", "pin_config_keys", "status", "to_html", "write_logs"),
         *("log_artifact", "use_artifact", "link_artifact", "upsert_artifact", "finish_artifact"),
         *("log_model", "use_model", "link_model"),
     }
 )
 _MODULE_NAMES = RUN_CALLS | {
-    *("Api", "api", "AlertLevel", "ArtifactTTL"),
+    *("Api", "api", "ArtifactTTL"),
     *("sweep", "agent", "controller"),
     *("Classes", "EvalTable", "Graph", "JoinedTable", "Molecule", "Object3D", "Plotly"),
     *("box3d", "plot_table", "visualize"),
-}
-_OPTIONS = {
-    "fork_from": "the run starts empty",
-    "monitor_gym": "no videos are collected",
-    "sync_tensorboard": "a SummaryWriter's points stay in its own folder",
 }
 
 
@@ -34,18 +29,11 @@ def warn_once(message: str) -> None:
     log.warning("%s", message)
 
 
-def warn_of_options(options: Mapping[str, Any]) -> None:
-    """Of the options that `init` ignores, some would have changed what the run holds."""
-    for name, consequence in _OPTIONS.items():
-        if options.get(name):
-            warn_once(f"wandb.init ignores {name} under aiotb: {consequence}.")
-
-
 def module_attribute(name: str) -> Any:
     """What the module `wandb` has for programs' sake alone, beside its logging API."""
     if name in _MODULE_NAMES:
         return Unavailable(name)
-    if name in ("ensure_configured", "require", "setup", "teardown"):  # for wandb's own process
+    if name in ("ensure_configured", "require", "setup", "teardown", "termsetup"):
         return lambda *_arguments, **_options: None
     if name in ("termlog", "termwarn", "termerror"):
         return _say

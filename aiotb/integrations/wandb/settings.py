@@ -8,7 +8,10 @@ from aiotb.integrations.wandb.errors import UsageError
 
 # The settings that matter without a service, and the variable that gives each its default.
 _VARIABLES = {
+    "config_paths": "WANDB_CONFIG_PATHS",
+    "console": "WANDB_CONSOLE",
     "entity": "WANDB_ENTITY",
+    "fork_from": "WANDB_FORK_FROM",
     "mode": "WANDB_MODE",
     "project": "WANDB_PROJECT",
     "reinit": "WANDB_REINIT",
@@ -44,12 +47,15 @@ class Settings:
 def resolved(settings: Settings | Mapping[str, Any] | None, **arguments: Any) -> Settings:
     """The settings that hold for a new run. `arguments` are `init`'s, under the settings' names."""
     values: dict[str, Any] = {name: os.getenv(each) or None for name, each in _VARIABLES.items()}
-    if values["run_tags"] is not None:
-        values["run_tags"] = values["run_tags"].split(",")
     given = vars(settings) if isinstance(settings, Settings) else settings or {}
     for source in (given, arguments):
         values.update({name: value for name, value in source.items() if value is not None})
     for name, choices in _CHOICES.items():
         if values[name] not in (None, *choices):
             raise UsageError(f"{name} must be one of {choices}, not {values[name]!r}")
+    for name in ("config_paths", "run_tags"):
+        if isinstance(values[name], str):
+            values[name] = values[name].split(",")
+    if sum(bool(values[name]) for name in ("fork_from", "resume", "resume_from")) > 1:
+        raise UsageError("give only one of fork_from, resume and resume_from")
     return Settings(**values)

@@ -43,6 +43,8 @@ class Record(NamedTuple):
     """The value as the summary shows it."""
     files: tuple[SideFile, ...] = ()
     """What TensorBoard cannot show, such as an MP4 file. The record names it by its path."""
+    is_increment: bool = False
+    """Whether it adds to its key's earlier records, so that no later one may replace it."""
 
 
 Row: TypeAlias = dict[str, float | Record]
@@ -58,7 +60,7 @@ def row_of(data: Mapping[str, Any]) -> Row:
             continue
         try:
             row[name] = _taken(value)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, RecursionError) as error:
             leave_out(name, error)
             continue
         captions = _captions(value)
@@ -123,7 +125,7 @@ def _list(items: Sequence[Any]) -> Record:
     if len(items) == 1 and isinstance(items[0], Video | Audio):
         return _clip(items[0])
     files: list[SideFile] = []
-    text = _cell([_without_media(item, files) for item in items])
+    text = _cell(_without_media(list(items), files))
     return _text(text, files)._replace(source=items)
 
 
@@ -149,12 +151,12 @@ def _clip(clip: Video | Audio) -> Record:
 
 def _table(table: Table) -> Record:
     files: list[SideFile] = []
-    rows = take_rows(table)
+    rows, is_increment = take_rows(table), table.log_mode == "INCREMENTAL"
     columns = {
         str(name): [_cell(_without_media(row[position], files)) for row in rows]
         for position, name in enumerate(table.columns)
     }
-    return Record("table", media.table(columns), table, tuple(files))
+    return Record("table", media.table(columns), table, tuple(files), is_increment)
 
 
 def _cell(value: Any) -> Any:
@@ -168,6 +170,12 @@ def _cell(value: Any) -> Any:
 def _without_media(value: Any, files: list[SideFile]) -> Any:
     """A cell of a table or an item of a list. Media join `files`, and their path stands in."""
     match value:
+        case list() | tuple():
+            return [_without_media(item, files) for item in value]
+        case dict():
+            return {key: _without_media(item, files) for key, item in value.items()}
+        case _ if hasattr(value, "getbands"):  # a Pillow image
+            return _without_media(Image(value), files)
         case Html():
             return value.html
         case Histogram():

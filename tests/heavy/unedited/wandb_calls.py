@@ -25,11 +25,13 @@ def note_refusal(what, call):
 
 def use_the_config():
     config = wandb.config
-    config.update(argparse.Namespace(batch=8, betas=[0.9, 0.99]))
+    config.update(argparse.Namespace(batch=8, betas=(0.9, 0.99)))
     config.depth = np.int64(3)
     config["--dashed"] = {"nested": True}
     config.setdefaults({"lr": 5, "seed": 1})
     note_refusal("the same value", lambda: config.update({"batch": 8}))
+    note_refusal("a list for a tuple", lambda: config.update({"betas": [0.9, 0.99]}))
+    config.out = Path("out")
     note_refusal("another value", lambda: config.update({"batch": 9}))
     note_refusal("another value by assignment", lambda: setattr(config, "batch", 9))
     config.update({"batch": 16}, allow_val_change=True)
@@ -43,7 +45,10 @@ def log_in_every_order(run):
     for call in range(300):
         step = max(step + choose([-2, 0, 0, 0, 1, 3]), 0)
         values = {choose(["a", "b", "eval/c"]): call / 10, "tokens": 100 * call}
-        run.log(values, step=choose([None, step, step]), commit=choose([None, None, True, False]))
+        given = choose([None, step, step])
+        if given is not None and given < run.step:
+            values = {"late": call}
+        run.log(values, step=given, commit=choose([None, None, True, False]))
         step = run.step
         seen["steps"].append(step)
 
@@ -65,6 +70,7 @@ def log_every_kind():
 
 note_refusal("log before init", lambda: wandb.log({"a": 1}))
 note_refusal("config before init", lambda: wandb.config.lr)
+Path("config-defaults.yaml").write_text("lr: {value: 9}\nepochs: {desc: How many, value: 3}\n")
 given = {"lr": 0.1, "secret": "x"}
 run = wandb.init(project="lm", name="first", id="abc", config=given, config_exclude_keys=["secret"])
 seen["run"] = [run.id, run.name, run.project, run.resumed, run.step, wandb.run is run]
@@ -78,6 +84,11 @@ note_refusal("an unknown summary", lambda: wandb.define_metric("a", summary="med
 note_refusal("a list", lambda: wandb.log([1]))
 note_refusal("a number as key", lambda: wandb.log({1: 1}))
 log_in_every_order(run)
+for place, key in enumerate(["synced", "unsynced"]):
+    wandb.define_metric(key, step_metric="time", step_sync=key == "synced")
+    wandb.log({"time": 50 + place})
+    wandb.log({key: 1})
+note_refusal("an unknown level", lambda: run.alert("title", "text", level="LOUD"))
 log_every_kind()
 run.summary["best"] = 7
 run.summary.update({"tokens": -1})

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -23,8 +24,10 @@ def folder_of(**options):
 
 def test_a_run_never_takes_the_folder_of_another():
     assert folder_of(id="a") == "runs/uncategorized/a"
-    named = [folder_of(dir="out", project="lm", name="first", id=each) for each in "abb"]
-    assert named == ["out/lm/first", "out/lm/first-b", "out/lm/first-b-2"]
+    named = [folder_of(dir="out", project="lm", name="first", id=each) for each in "abc"]
+    assert named == ["out/lm/first", "out/lm/first-b", "out/lm/first-c"]
+    os.mkdir("out/lm/d")
+    assert folder_of(dir="out", project="lm", id="d") == "out/lm/d-2"
 
 
 @pytest.mark.parametrize("name", ["../../up", "/etc/run", "Qwen/Qwen3-8B", "..", "x" * 500])
@@ -52,19 +55,81 @@ def test_a_disabled_run_writes_nothing(monkeypatch):
     assert os.listdir() == []
 
 
-def test_the_rules_of_steps(caplog):
+def test_the_rules_of_steps():
     with wandb.init() as run:
         wandb.log({"a": 0})
         wandb.log({"a": -1}, commit=False)
         wandb.log({"a": 1})
         wandb.log({"a": -1}, step=5)
         wandb.log({"a": 2}, step=5, commit=True)
-        wandb.log({"a": -1}, step=5)
-        wandb.log({"a": -1}, step=4)
         wandb.log({"a": 3}, step=9)
     assert curve(run.dir, "a") == [(0, 0), (1, 1), (5, 2), (9, 3)]
-    (warning,) = caplog.messages
-    assert "given step 5" in warning
+
+
+def test_values_for_an_earlier_step_are_kept_there():
+    with wandb.init() as run:
+        run.define_metric("accuracy", step_metric="tokens")
+        for step in (3, 9):
+            run.log({"loss": step, "tokens": 100 * step}, step=step, commit=True)
+        run.log({"accuracy": 0.5, "loss": 4}, step=4)
+        assert (run.step, run.summary["loss"], run.summary["accuracy"]) == (10, 9, 0.5)
+    assert curve(run.dir, "loss") == [(3, 3), (4, 4), (9, 9)]
+    assert aiotb.read(run.dir).scalars("accuracy").x.tolist() == [300]
+
+
+def test_tags_notes_and_groups_are_labels_that_a_resume_does_not_bring_back():
+    options = {"id": "a", "resume": "allow", "tags": ["cv", "old"], "notes": "first try"}
+    with wandb.init(group="folds", job_type="train", **options) as run:
+        assert (aiotb.read(run.dir).labels, aiotb.read(run.dir).note) == (
+            ("cv", "old"),
+            "first try",
+        )
+    aiotb.label(run.dir, remove=["old"], note="diverges")
+    with wandb.init(**options) as run:
+        run.tags = [*run.tags[1:], "new", 7, " "]
+    assert (aiotb.read(run.dir).labels, aiotb.read(run.dir).note) == (("7", "new"), "diverges")
+    assert len(aiotb.read_runs("runs").where(group="folds", job_type="train")) == 1
+
+
+def test_an_alert_is_stored_at_once_and_not_again_for_a_while():
+    with wandb.init() as run:
+        for _ in range(2):
+            wandb.alert("Loss\nspike", "at 5", level=wandb.AlertLevel.WARN)
+            run.alert("Slow", "again", wait_duration=0)
+        said = [each.value for each in aiotb.read(run.dir).texts("system/alerts")]
+        with pytest.raises(ValueError, match="LOUD"):
+            run.alert("title", "text", "LOUD")
+    assert said == ["WARN: Loss spike\n\nat 5", "INFO: Slow\n\nagain", "INFO: Slow\n\nagain"]
+
+
+def test_a_run_that_says_it_is_preempted_was_interrupted():
+    run = wandb.init()
+    wandb.mark_preempting()
+    wandb.finish(exit_code=1)
+    assert aiotb.read(run.dir).status == "interrupted"
+
+
+@pytest.mark.slow
+def test_sigterm_loses_neither_the_open_step_nor_the_config_nor_the_console(tmp_path):
+    source = """
+        import os, signal, time
+        from aiotb.integrations import wandb
+
+        run = wandb.init(name="a", config={"data": {}})
+        run.define_metric("loss", step_metric="tokens")
+        run.log({"loss": 1, "tokens": 50, "note": "text"}, step=3)
+        run.config.data["rows"] = 7
+        print("about to be preempted")
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(60)
+    """
+    run_python(tmp_path, source, status=-signal.SIGTERM)
+    run = aiotb.read("runs/uncategorized/a")
+    assert (run.scalars("loss").x.tolist(), run.texts("note")[0].step) == ([50], 3)
+    assert (run.hparams, run.status) == ({"data": {"rows": 7}}, "killed")
+    assert len(run.scalars("system/rss_bytes"))
+    logs = [sys.executable, "-m", "aiotb", "logs", run.path]
+    assert "about to be preempted" in subprocess.check_output(logs, text=True)
 
 
 def test_threads_each_get_a_step_of_their_own():
@@ -207,9 +272,11 @@ def test_resuming_from_a_step():
 
 def test_what_does_not_resume():
     folder = first_attempt()
-    for options in ({"id": "abc"}, {"resume": "allow"}, {"id": "new", "resume": "allow"}):
+    for options in ({"resume": "allow"}, {"id": "new", "resume": "allow"}):
         with wandb.init(name="first", **options) as run:
             assert (run.dir != folder, run.resumed, run.step) == (True, False, 0)
+    with wandb.init(id="abc") as run:
+        assert (run.dir, run.resumed, run.step, dict(run.config)) == (folder, False, 0, {})
     with pytest.raises(wandb.UsageError, match="has the id 'abc'"):
         wandb.init(id="abc", resume="never")
     with pytest.raises(wandb.UsageError, match=r"no run in .* has the id 'other'"):

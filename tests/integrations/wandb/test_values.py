@@ -1,8 +1,12 @@
 """The config, the summary, definitions, and each kind of value."""
 
 import argparse
+import copy
+import dataclasses
 import io
+import json
 import math
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +52,57 @@ def test_a_config_from_a_class_or_a_yaml_file():
     Path("config.yaml").write_text("wandb_version: 1\nbatch: {desc: Size, value: 8}\nseed: 1\n")
     wandb.init(config=Defaults).config.update("config.yaml")
     assert dict(wandb.config) == {"lr": 0.1, "batch": 8, "seed": 1}
+
+
+def test_the_config_is_json_and_an_address_is_no_change(caplog):
+    def given():
+        return {"betas": (0.9, 0.99), "out": Path("out"), "env": {"make": object()}}
+
+    kept = given()  # so that the next object has another address
+    for config in (kept, given()):
+        with wandb.init(id="a", resume="allow", config=config) as run:
+            run.config.update(given() | {"betas": [0.9, 0.99]})
+            run.log({"loss": 1})
+    expected = {"betas": [0.9, 0.99], "out": "out", "env": {"make": "<object object>"}}
+    assert (aiotb.read(run.dir).hparams, dict(run.config)) == (expected, expected)
+    assert not caplog.messages
+
+
+def test_the_file_of_defaults_gives_way_to_the_program():
+    pytest.importorskip("yaml")
+    Path("config-defaults.yaml").write_text("epochs: {value: 3}\nlr: {value: 1}\n")
+    assert dict(wandb.init(config={"lr": 0.1}).config) == {"lr": 0.1, "epochs": 3}
+
+
+def test_an_edit_inside_a_nested_value_is_stored_once():
+    with wandb.init(config={"data": {"sizes": [1]}}) as run:
+        run.config.data["sizes"].append(np.arange(2))
+        for _ in range(50):
+            run.log({"loss": 1})
+    assert aiotb.read(run.dir).hparams == {"data": {"sizes": [1, [0, 1]]}}
+    assert Path(event_files(run.dir)[0]).read_bytes().count(b"session_start_info") == 2
+
+
+def test_the_program_alone_sees_its_secrets():
+    @dataclasses.dataclass
+    class Login:
+        phrase: str = dataclasses.field(default="open-sesame", repr=False)
+
+    given = {"wandb_key": "open-sesame", "login": Login()}
+    settings = wandb.Settings(api_key="open-sesame")
+    for _ in range(2):
+        with wandb.init(id="a", resume="allow", settings=settings) as run:
+            run.config.update(given)
+            run.log({"loss": 1})
+            assert (
+                run.config.wandb_key == copy.deepcopy(run.config).login["phrase"] == "open-sesame"
+            )
+            assert b"sesame" not in pickle.dumps(run)
+            with pytest.raises(wandb.errors.ConfigError) as refusal:
+                run.config.lr, run.config.lr = 1, 2
+            assert "'lr' is 1 already" in str(refusal.value)
+    assert aiotb.read(run.dir).hparams == {"wandb_key": "***", "login": {"phrase": "***"}, "lr": 1}
+    assert not any(b"sesame" in file.read_bytes() for file in Path().rglob("*") if file.is_file())
 
 
 def test_definitions_hold_for_keys_logged_before_and_after():
@@ -157,12 +212,20 @@ def test_tables():
     assert pixels(Path(run.path, run.tables("cells")[0].value[0]["0"]).read_bytes()) == [[9]]
 
 
-def test_an_incremental_table_stores_each_row_once():
+def test_a_cell_with_a_list_of_images_names_their_files():
+    images = [wandb.Image(np.full((1, 1), 9)), PIL.Image.new("L", (1, 1), 7)]
+    run = logged({"completions": wandb.Table(dataframe=pandas.DataFrame({"images": [images]}))})
+    paths = json.loads(run.tables("completions")[0].value[0]["images"])
+    assert [pixels(Path(run.path, path).read_bytes()) for path in paths] == [[[9]], [[7]]]
+
+
+@pytest.mark.parametrize("step", [None, 5])
+def test_an_incremental_table_stores_each_row_once(step):
     table = wandb.Table(["n"], log_mode="INCREMENTAL")
     with wandb.init() as run:
         for number in range(2):
             table.add_data(number)
-            run.log({"table": table})
+            run.log({"table": table}, step=step)
     assert [each.value for each in aiotb.read(run.dir).tables("table")] == [[{"n": 0}], [{"n": 1}]]
 
 
@@ -173,13 +236,12 @@ def test_what_needs_the_service_warns_once_and_does_nothing(caplog):
             wandb.watch(object(), log="all")
             run.watch(object())
             wandb.save("*.pt")
-            run.alert("title", "text", level=wandb.AlertLevel.WARN)
             wandb.agent(wandb.sweep({}), function=pytest.fail)
             artifact = wandb.Artifact("model", type="model")
             with artifact.new_file("weights") as file:
                 file.write("1")
             run.log_artifact(artifact).wait()
             run.log({"cloud": wandb.Object3D(np.zeros((1, 3))), "loss": 1})
-    features = ["watch", "save", "alert", "sweep", "agent", "Artifact", "log_artifact", "Object3D"]
+    features = ["watch", "save", "sweep", "agent", "Artifact", "log_artifact", "Object3D"]
     assert [message.split()[0] for message in caplog.messages] == [f"wandb.{f}" for f in features]
-    assert [key.name for key in aiotb.read(run.dir).keys()] == ["loss"]
+    assert [key.name for key in aiotb.read(run.dir).keys() if "/" not in key.name] == ["loss"]
