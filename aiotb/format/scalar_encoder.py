@@ -58,7 +58,8 @@ SHORT = Tail(step_width=4, counted=False)
 LONG = Tail(step_width=10, counted=True)
 
 _pack_short_tail = struct.Struct("<fBIBdHd").pack  # `SHORT.dtype`, without its checksum
-_STEP_KEY, _WALL_TIME_KEY, _VALUE_KEY = SHORT.marks.values()
+_pack_checksum = struct.Struct("<I").pack
+_STEP_KEY, _TIME_KEY, _VALUE_KEY = SHORT.marks.values()
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -68,13 +69,16 @@ class ScalarEncoder:
     def __init__(self) -> None:
         self._templates: dict[tuple[str, Role, str | None], int] = {}
         self._heads: list[bytes] = []
+        self._short_heads: list[tuple[bytes, int]] = []  # each framed, and with its CRC
         self._table = _HeadTable(SHORT)
 
     def template(self, tag: str, role: Role, description: str | None = None) -> int:
         wanted = (tag, role, description)
         if wanted not in self._templates:
             self._templates[wanted] = len(self._heads)
-            self._heads.append(_head(*wanted))
+            self._heads.append(head := _head(*wanted))
+            framed = framing.header(len(head) + SHORT.payload_size) + head
+            self._short_heads.append((framed, crc32c(head)))
         return self._templates[wanted]
 
     def encode(self, templates: Array, slots: Array) -> tuple[memoryview, Array]:
@@ -104,10 +108,10 @@ class ScalarEncoder:
         is_short = self._table.tail is SHORT and count == 1 and 0 <= step < 1 << 28
         if not is_short or _LARGEST_FLOAT32 < abs(value) < math.inf:
             return None
-        payload = self._heads[template] + _pack_short_tail(
-            value, _STEP_KEY, _spread(step), _WALL_TIME_KEY, wall_time, _VALUE_KEY, value
-        )
-        return framing.frame(payload)
+        step = _spread(step)
+        tail = _pack_short_tail(value, _STEP_KEY, step, _TIME_KEY, wall_time, _VALUE_KEY, value)
+        head, head_crc = self._short_heads[template]
+        return head + tail + _pack_checksum(framing.masked(crc32c(tail, head_crc)))
 
 
 class _HeadTable:

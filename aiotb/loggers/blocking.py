@@ -53,7 +53,7 @@ class SyncLogger(Calls[None, None]):
 
     def flush(self, *, durable: bool = False) -> None:
         """Wait until all that was accepted is in storage and, if `durable`, synced to the disk."""
-        block(self._session.flush(durable))
+        self._session.flush_blocking(durable)
 
     def checkpoint(self) -> Checkpoint:
         """Flush, and return a position to keep with the model's checkpoint for `rewind_to=`."""

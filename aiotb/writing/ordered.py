@@ -13,7 +13,15 @@ import numpy as np
 from aiotb.format import events
 from aiotb.format.draft import SideFile
 from aiotb.format.points import Array, Definition, Role, run_starts
-from aiotb.pipeline.shared.batch import NO_ROUTE, Attachment, Attachments, Batch, EpochMark, Reject
+from aiotb.pipeline.shared.batch import (
+    NO_ROUTE,
+    Attachment,
+    Attachments,
+    Batch,
+    EpochMark,
+    Reject,
+    Slot,
+)
 from aiotb.pipeline.shared.setup import Setup
 from aiotb.settings.ranks import Launch
 from aiotb.writing.attempt import AttemptNotes
@@ -46,14 +54,14 @@ class OrderedRecording(Recording[Directory]):
         )  # by route: its place among those of all directories
         self._has_last_batch = False
 
-    @property
-    def late(self) -> int:
-        return self._steps.late
-
     def begin_journal(self, journal: JournalWriter) -> None:
         options = self._setup.options
         if options.mode != "append":
             journal.begin(Launch(options.rank, options.world_size))
+
+    def add(self, batch: Batch) -> None:
+        super().add(batch)
+        self.attempt.end_batch()
 
     def review(self) -> None:
         if self._steps.misdrawn:
@@ -78,11 +86,22 @@ class OrderedRecording(Recording[Directory]):
                     start = position
                 self._obey(instruction)
         self._add_points(slots[start:], attachments)
-        self.attempt.end_batch()
         if is_last:
             self._add_events(self._steps.close_all(), {})
             self.attempt.finish()
             self._has_last_batch = True
+
+    def _admit_few(self, points: list[Slot]) -> bool:
+        """The short way knows nothing of text files, of a bucket's declarations or of epochs."""
+        setup, resumer = self._setup, self.attempt.resumer
+        if setup.options.output != "events" or not setup.store.appendable:
+            return False
+        if resumer and resumer.awaits_a_step:
+            return False
+        for point in points:
+            if self._columns.known[point[0]][0].epochs is not self._epochs:
+                return False
+        return self._steps.admit_rising(points)
 
     def _obey(self, instruction: Attachment) -> None:
         if isinstance(instruction, EpochMark):
@@ -123,6 +142,7 @@ class OrderedRecording(Recording[Directory]):
         if new_routes:
             self._describe(new_routes, ids, starts, templates)
         if late.any():
+            self.late += int(late.sum())
             self._hide(late, ids, templates)
             if resumer:
                 resumer.replace(slots.compress(late))

@@ -12,8 +12,9 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Hashable
 from itertools import accumulate
+from operator import itemgetter
 from posixpath import basename, join
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from aiotb.format import events, framing
 from aiotb.format.draft import SideFile
@@ -45,10 +46,8 @@ Pending: TypeAlias = dict[Output, None]
 """The outputs that have bytes to write, in order. Adding to an output enters it here."""
 
 
-class _Piece(NamedTuple):
-    data: bytes | memoryview
-    points: int
-    standing: Hashable | None
+_Piece: TypeAlias = tuple[bytes | memoryview, int, Hashable]  # data, points, and a standing name
+_data_of = itemgetter(0)
 
 
 class AppendOutput(Output):
@@ -73,7 +72,7 @@ class AppendOutput(Output):
 
     def add(self, data: bytes | memoryview, points: int = 0, standing: Hashable = None) -> None:
         """Every later file repeats a standing piece, until one of the same name replaces it."""
-        self._pieces.append(_Piece(data, points, standing))
+        self._pieces.append((data, points, standing))
         self.backlog += len(data)
         self._pending[self] = None
 
@@ -86,8 +85,8 @@ class AppendOutput(Output):
 
         Unlike `write`, this raises `FileNotFoundError` if the file was deleted.
         """
-        if self._file is not None and not any(piece.points for piece in self._pieces):
-            self._pieces.append(_Piece(data, 0, standing))
+        if self._file is not None and not any(points for _, points, _ in self._pieces):
+            self._pieces.append((data, 0, standing))
             self.backlog += len(data)
             self._send()
 
@@ -102,7 +101,7 @@ class AppendOutput(Output):
         except OSError as error:
             self.release()
             # Kept as views, they would hold their whole batches in memory.
-            self._pieces = [piece._replace(data=bytes(piece.data)) for piece in self._pieces]
+            self._pieces = [(bytes(data), points, name) for data, points, name in self._pieces]
             if not (isinstance(error, FileNotFoundError) or error.errno == errno.ESTALE):
                 raise
             if not self.store.appendable:  # the upload may have landed, so its name must stay
@@ -124,7 +123,7 @@ class AppendOutput(Output):
         if self._file is None:
             self.path, self._file, header = self._next_file()
             self._preamble, self._sent = b"".join((header, *self._standing.values())), 0
-        parts = [piece.data for piece in self._pieces]
+        parts = list(map(_data_of, self._pieces))
         if self._preamble:
             parts.insert(0, self._preamble)
         are_large = self.backlog > len(parts) * _COSTS_A_WRITE_TO_COPY
@@ -146,27 +145,27 @@ class AppendOutput(Output):
 
     def _settle(self, count: int) -> None:
         """Forget the preamble and that many pieces, which are in storage now."""
-        for piece in self._pieces[:count]:
-            self._settled += piece.points
-            self.backlog -= len(piece.data)
-            if piece.standing is not None:
-                self._standing[piece.standing] = piece.data
+        for data, points, standing in self._pieces[:count]:
+            self._settled += points
+            self.backlog -= len(data)
+            if standing is not None:
+                self._standing[standing] = data
         del self._pieces[:count]
         self.written, self._preamble, self._sent = self._settled, b"", 0
 
     def _pieces_within(self, size: int) -> int:
         """How many pieces a file of this size holds whole."""
-        ends = accumulate(len(piece.data) for piece in self._pieces)
+        ends = accumulate(len(data) for data, _, _ in self._pieces)
         return sum(len(self._preamble) + end <= size for end in ends)
 
     def _points_sent(self) -> int:
-        points, left = 0, self._sent - len(self._preamble)
-        for piece in self._pieces:
-            if left < len(piece.data):
-                partly = piece.points and left > 0
-                return points + (self._count_points(bytes(piece.data[:left])) if partly else 0)
-            points, left = points + piece.points, left - len(piece.data)
-        return points
+        sent, left = 0, self._sent - len(self._preamble)
+        for data, points, _ in self._pieces:
+            if left < len(data):
+                partly = points and left > 0
+                return sent + (self._count_points(bytes(data[:left])) if partly else 0)
+            sent, left = sent + points, left - len(data)
+        return sent
 
 
 class EventOutput(AppendOutput):

@@ -6,6 +6,10 @@ are two kinds: `ordered.py` has the loggers', and `verbatim.py` has `SummaryWrit
 Handling points one by one in Python would cost ten times what the call did, so each stage works on
 the whole batch as an array: look up the routes, sort by directory, encode, and cut the bytes at
 each change of directory.
+
+A program that flushes at every step makes batches of a few points, and for those each array
+operation costs more than a whole point does. They take a short way, in plain Python. It serves only
+ordinary scalars of known keys, and writes the very bytes that the long way would.
 """
 
 from abc import ABC, abstractmethod
@@ -17,7 +21,7 @@ from aiotb.format import events
 from aiotb.format.draft import Draft
 from aiotb.format.points import Array, Role, run_starts
 from aiotb.format.scalar_encoder import ScalarEncoder
-from aiotb.pipeline.shared.batch import Attachments, Batch, Reject
+from aiotb.pipeline.shared.batch import Attachments, Batch, Reject, Slot
 from aiotb.pipeline.shared.setup import Setup
 from aiotb.writing.journal import JournalWriter
 from aiotb.writing.outputs import EventOutput, Pending, SideFiles
@@ -25,6 +29,7 @@ from aiotb.writing.outputs import EventOutput, Pending, SideFiles
 Target = TypeVar("Target", bound=EventOutput)
 
 _UNSEEN = -1
+_FEW_POINTS = 40
 
 
 class Recording(ABC, Generic[Target]):
@@ -32,22 +37,22 @@ class Recording(ABC, Generic[Target]):
 
     def __init__(self, setup: Setup, reject: Reject) -> None:
         self.pending: Pending = {}
+        self.late = 0
+        """How many points had to be hidden from TensorBoard."""
         self._setup, self._reject = setup, reject
         self._encoder = ScalarEncoder()
         self._columns: Columns[Target] = Columns()
         self._side_files = SideFiles(setup.store, self.pending)
-
-    @property
-    def late(self) -> int:
-        """How many points had to be hidden from TensorBoard."""
-        return 0
 
     @abstractmethod
     def begin_journal(self, journal: JournalWriter) -> None:
         """Tell the journal where to write, and for which rank."""
 
     def add(self, batch: Batch) -> None:
-        self._add(batch)
+        slots, attachments, is_last = batch
+        is_few = len(slots) <= _FEW_POINTS and not (attachments or is_last)
+        if not (is_few and self._add_few(slots.tolist())):
+            self._add(batch)
 
     def review(self) -> None:
         """Look at the files once nothing is pending. This may add more to write."""
@@ -61,6 +66,28 @@ class Recording(ABC, Generic[Target]):
 
     @abstractmethod
     def _add(self, batch: Batch) -> None: ...
+
+    @abstractmethod
+    def _admit_few(self, points: list[Slot]) -> bool:
+        """Take note of points that go the short way or, changing nothing, return False."""
+
+    def _add_few(self, points: list[Slot]) -> bool:
+        """Add all of the points the short way, or none."""
+        known, encode = self._columns.known, self._encoder.encode_one
+        records: dict[Target, list[bytes]] = {}
+        for id_, _, step, value, wall_time, count in points:
+            if id_ not in known:
+                return False
+            directory, template = known[id_]
+            record = encode(template, step, value, wall_time, count)
+            if record is None:
+                return False
+            records.setdefault(directory, []).append(record)
+        if not self._admit_few(points):
+            return False
+        for directory, own in records.items():
+            directory.add(b"".join(own), len(own))
+        return True
 
     def _encode(
         self,

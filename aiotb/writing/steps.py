@@ -11,11 +11,14 @@ reductions are drawn, and its floor rises above them.
 Where hiding a point leaves a curve wrong, the route is noted in `misdrawn` for `corrections.py`.
 """
 
+import math
+
 import numpy as np
 
 from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, SLOT, Array, Role, run_slices, run_starts
 from aiotb.format.totals import Totals
 from aiotb.messages import log
+from aiotb.pipeline.shared.batch import Slot
 from aiotb.pipeline.shared.setup import Setup
 from aiotb.writing.routes import Route
 
@@ -23,7 +26,6 @@ from aiotb.writing.routes import Route
 class Steps:
     def __init__(self, setup: Setup, routes: dict[int, Route]) -> None:
         self.routes = routes
-        self.late = 0  # how many points were
         self.is_reduced = np.empty(0, bool)  # by route
         self.highest = np.empty(0, np.int64)  # by route
         self.misdrawn: dict[int, int] = {}
@@ -82,6 +84,19 @@ class Steps:
         self._floors[routes[is_plain]] = np.maximum(floors, last_steps)[is_plain]
         return late
 
+    def admit_rising(self, points: list[Slot]) -> bool:
+        """Raise the floors if each point is a number that simply extends a plain key's curve."""
+        highest: dict[int, int] = {}
+        for id_, _, step, value, _, _ in points:
+            last = highest[id_] if id_ in highest else self.highest.item(id_)
+            is_rising = step > last and step >= self._floors.item(id_)
+            if not is_rising or math.isnan(value) or self.is_reduced.item(id_):
+                return False
+            highest[id_] = step
+        for id_, step in highest.items():
+            self.highest[id_] = self._floors[id_] = step
+        return True
+
     def reduce(self, contributions: Array) -> Array:
         """Add contributions, grouped by route. Returns the points of the steps that this closes."""
         shown = []
@@ -120,7 +135,6 @@ class Steps:
         return shown
 
     def _note_late(self, late: Array) -> None:
-        self.late += len(late)
         for first in late[run_starts(late["route"])]:
             route = self.routes[int(first["route"])]
             if route.role == Role.PART or self._is_appending:

@@ -15,7 +15,7 @@ from aiotb.format import events
 from aiotb.format.draft import SideFile
 from aiotb.format.points import LOWEST_STEP, Array, Role, is_ascending
 from aiotb.messages import log
-from aiotb.pipeline.shared.batch import NO_ROUTE, Batch, Reject
+from aiotb.pipeline.shared.batch import NO_ROUTE, Batch, Reject, Slot
 from aiotb.pipeline.shared.setup import Claim, Setup
 from aiotb.settings import ranks
 from aiotb.storage import naming
@@ -25,7 +25,6 @@ from aiotb.writing.outputs import EventOutput, Pending
 from aiotb.writing.recording import Recording, narrowed, sorted_by
 from aiotb.writing.resume.purging import purged_tags
 
-_FEW_POINTS = 24
 _MOST_FOLLOWED = 4  # files that a header names
 
 
@@ -89,8 +88,6 @@ class VerbatimRecording(Recording[_TorchFile]):
                 if isinstance(attachment, SideFile):
                     self._side_files.add(attachment)
             slots = slots.compress(slots["route"] != NO_ROUTE)
-        elif len(slots) <= _FEW_POINTS:
-            slots = self._add_one_by_one(slots)
         if not len(slots):
             return
         columns, ids = self._columns, slots["route"].astype(np.intp)
@@ -105,22 +102,9 @@ class VerbatimRecording(Recording[_TorchFile]):
             ids = slots["route"].astype(np.intp)
         self._encode(slots, ids, columns.templates[ids], attachments)
 
-    def _add_one_by_one(self, slots: Array) -> Array:
-        """Add scalars without NumPy, for as far as that works. Return the other slots.
-
-        A program that flushes at every step makes batches of a few points, and for those each
-        array operation costs more than a whole point does here.
-        """
-        for position, (id_, _, step, value, wall_time, count) in enumerate(slots.tolist()):
-            if id_ not in self._columns.known:
-                return slots[position:]
-            directory, template = self._columns.known[id_]
-            record = self._encoder.encode_one(template, step, value, wall_time, count)
-            if record is None:
-                return slots[position:]
-            directory.add(record, points=1)
-            self._watch.check_step(id_, step)
-        return slots[:0]
+    def _admit_few(self, points: list[Slot]) -> bool:
+        self._watch.check_few(points)
+        return True
 
 
 class _ChartWatch:
@@ -151,10 +135,12 @@ class _ChartWatch:
                 "TensorBoard shows only one of them, so give each a tag of its own.",
             )
 
-    def check_step(self, route_id: int, step: int) -> None:
-        if step < self._latest_steps[route_id]:
-            self._went_back(route_id, self._latest_steps[route_id], step)
-        self._latest_steps[route_id] = step
+    def check_few(self, points: list[Slot]) -> None:
+        latest = self._latest_steps
+        for id_, _, step, _, _, _ in points:
+            if step < latest[id_]:
+                self._went_back(id_, latest[id_], step)
+            latest[id_] = step
 
     def check_steps(self, ids: Array, steps: Array) -> None:
         """Check many points. Those of each route must be in the order of their calls."""

@@ -187,7 +187,7 @@ class WriterCore(StandIn):
 
     def flush(self) -> None:
         """Wait until all that was logged is in storage."""
-        block(self._session.flush())
+        self._session.flush_blocking()
         if self._mirror:
             self._mirror.flush()
         for file_writer in self._adopted_file_writers():

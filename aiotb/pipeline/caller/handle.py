@@ -31,6 +31,8 @@ from aiotb.storage.threads import on_own_thread
 MakeThread: TypeAlias = Callable[[Link], threading.Thread]
 """Returns a thread, not yet started, that will run the writer of a link."""
 
+_PROMPT = 0.05  # seconds in which a flush is usually answered
+
 _this_thread = threading.local()
 
 
@@ -64,7 +66,7 @@ class WriterHandle:
 
     def wake(self) -> None:
         """Make the writer look for work. The first call starts its thread."""
-        if self.state.claim_start():
+        if not self.state.is_started and self.state.claim_start():
             self._start()
         else:
             self.link.alarm.ring()
@@ -92,9 +94,24 @@ class WriterHandle:
             return None
         if not state.is_stalled:
             yield from self.wait_for(self.submit(request))
-        if not request.is_set:
-            return None if on_own_thread() else state.trouble
-        return request.failure or self._new_rejection()
+        return self._failure_of(request)
+
+    def ask_blocking(self, request: Request) -> BaseException | None:
+        """As `ask`, for a thread that may flush at every step.
+
+        Waking the writer is the last thing that it does before it sleeps. Otherwise the writer
+        wakes only to wait for the GIL, which costs two more switches between threads.
+        """
+        state = self.state
+        if not state.is_started or state.is_reported or state.is_stalled or on_own_thread():
+            return block(self.ask(request))
+        answered = threading.Lock()
+        answered.acquire()
+        request.listen(answered.release)
+        self.submit(request)
+        if not answered.acquire(True, _PROMPT):
+            block(self.wait_for(request))
+        return self._failure_of(request)
 
     def hurry(self) -> None:
         """Have the writer begin a round soon, without waiting for it."""
@@ -158,9 +175,14 @@ class WriterHandle:
         if error is not None:
             log.error("%s", error)
 
-    def _new_rejection(self) -> Exception | None:
-        told, self._rejection_told = self._rejection_told, self.state.rejection
-        return None if told is self._rejection_told else self._rejection_told
+    def _failure_of(self, request: Request) -> BaseException | None:
+        """Why the request was not met or, once only, why a point could not be encoded."""
+        if not request.is_set:
+            return None if on_own_thread() else self.state.trouble
+        if request.failure or self.state.rejection is self._rejection_told:
+            return request.failure
+        self._rejection_told = self.state.rejection
+        return self._rejection_told
 
     def _watch_sigterm(self) -> None:
         """A worker that writes each call through has nothing to lose, and must be quick to end."""

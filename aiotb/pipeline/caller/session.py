@@ -216,6 +216,11 @@ class Session:
         if failure and self.options.on_error == "raise":
             raise self.writer.link.write_error(failure)
 
+    def flush_blocking(self, durable: bool = False) -> None:
+        failure = self.writer.ask_blocking(Request(durable))
+        if failure and self.options.on_error == "raise":
+            raise self.writer.link.write_error(failure)
+
     def checkpoint(self) -> Operation[Checkpoint]:
         writer = self._open_writer()
         name = None if self.options.silent else os.urandom(8).hex()

@@ -6,7 +6,6 @@ it waits for, and returns its result. `block` runs an operation on a plain threa
 generator is closed, so its `finally` blocks run.
 """
 
-import contextlib
 import threading
 from collections.abc import Generator, Iterator
 from time import monotonic
@@ -53,10 +52,10 @@ Operation: TypeAlias = Generator[Wait | OwnWait, None, T]
 
 
 def block(operation: Operation[T]) -> T:
-    with contextlib.closing(operation):
+    try:
         while True:
-            try:
-                wait = next(operation)
-            except StopIteration as stop:
-                return stop.value  # type: ignore[no-any-return]
-            wait.block()
+            next(operation).block()
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+    finally:
+        operation.close()

@@ -14,6 +14,9 @@ from aiotb.format.points import Array, Definition
 NO_ROUTE = -1  # the route of an instruction's slot
 
 
+Slot: TypeAlias = tuple[int, int, int, float, float, int]  # the fields of `SLOT`, as Python's
+
+
 class EpochMark(NamedTuple):
     epoch: int
     split: str | None

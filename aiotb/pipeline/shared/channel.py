@@ -155,7 +155,8 @@ class Channel:
 
     def take(self) -> Batch:
         """Remove all that the channel holds, and grant the room to those who wait."""
-        self.allow_appends()
+        if self._idle_views:
+            self.allow_appends()
         data = self.slots[:]
         size = len(data)
         if self.onlooker:
@@ -166,7 +167,10 @@ class Channel:
         self._is_deleting = False
         self._attached_bytes, self._instructions_taken = 0, self._instructions.total()
         self._takes += 1
-        self._grant()
+        self._granted.clear()  # a grant that is not used reserves no room past this take
+        if self._queue:
+            self._grant()
+        self._set_fast_limit()
         return self._batch(data)
 
     def end(self) -> None:
@@ -183,12 +187,13 @@ class Channel:
 
     def _batch(self, data: bytearray) -> Batch:
         slots = np.frombuffer(data, SLOT)
-        tokens = slots["token"][slots["token"] != 0].tolist() if self._attachments else ()
+        if not self._attachments:
+            return Batch(slots, {})
+        tokens = slots["token"][slots["token"] != 0].tolist()
         return Batch(slots, {token: self._attachments.pop(token) for token in tokens})
 
     def _grant(self) -> None:
-        """Let the oldest tickets in. A grant that is not used reserves no room past this take."""
-        self._granted.clear()
+        """Let the oldest tickets in."""
         slot_bytes = attached_bytes = 0
         while ticket := self._next_ticket():
             if not self._fits(ticket.entry, slot_bytes, attached_bytes):
@@ -199,7 +204,6 @@ class Channel:
             ticket.granted = True
             self._granted.add(ticket)
             ticket.set()
-        self._set_fast_limit()
 
     # Both sides
 

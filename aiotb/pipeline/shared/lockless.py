@@ -18,10 +18,10 @@ class Flag:
 
     def set(self) -> None:
         self.is_set = True
-        while True:
+        while self._listeners:
             try:
                 listener = self._listeners.pop()  # atomic, so each listener is called once
-            except IndexError:
+            except IndexError:  # another thread took the last one
                 return
             listener()
 
@@ -44,7 +44,7 @@ class Alarm:
     def wait(self, seconds: float | None) -> bool:
         """Block until the alarm has rung, and return False if the time is up first."""
         try:
-            self._rings.get(timeout=seconds)
+            self._rings.get(True, seconds)
         except Empty:
             return False
         while not self._rings.empty():

@@ -37,6 +37,8 @@ class FileSink:
         self._journal_path: str | None = None
 
     def is_full(self) -> bool:
+        if not self._recording.pending:
+            return False
         backlog = sum(output.backlog for output in self._recording.pending)
         return backlog > min(self._link.setup.options.capacity * SLOT.itemsize, MOST_ATTACHED_BYTES)
 
@@ -64,7 +66,10 @@ class FileSink:
     async def _write_pending(self) -> None:
         self._errors = []
         outputs = list(self._recording.pending)
-        await self._overlap.each(self._write_one, outputs)
+        if len(outputs) == 1:  # it has nothing to overlap with, however slow it is
+            self._write_one(outputs[0])
+        else:
+            await self._overlap.each(self._write_one, outputs)
         for output in outputs:
             if not output.backlog:
                 del self._recording.pending[output]

@@ -39,9 +39,7 @@ class Overlap:
         _in_a_round.add(self)
         try:
             rest = files if self._slow else self._write_while_fast(write, files)
-            if len(rest) == 1:  # it has nothing to overlap with, however slow it is
-                write(rest[0])
-            elif rest:
+            if rest:
                 with _Workers() as workers:
                     on_worker = partial(aiofiles.os.wrap(_was_slow), write, executor=workers)
                     slow = await asyncio.gather(*map(on_worker, rest))

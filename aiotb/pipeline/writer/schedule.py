@@ -31,12 +31,13 @@ class Schedule:
         """`tend` is the sink's method of that name."""
         self._link, self._channel = link, link.channel
         self._interval = 0.95 * link.setup.options.flush_interval  # the rest is for the writing
+        self._linger = min(_QUICK_DELAY, 0.02 * self._interval)
         self._known_requests, self._was_closing = 0, False
         self._quick_rounds_left = 0
         self._tend, self._tending_due = tend, 0.0
 
-    def sleep_until_due(self, known_requests: int, was_closing: bool) -> None:
-        """The arguments are what the last round knew of, and so what need not end the sleep."""
+    def sleep_until_due(self, known_requests: int, was_closing: bool, has_answered: bool) -> None:
+        """The first two are what the last round knew of, and so what need not end the sleep."""
         self._known_requests, self._was_closing = known_requests, was_closing
         channel, failed_rounds = self._channel, self._link.state.failed_rounds
         if failed_rounds:
@@ -45,6 +46,9 @@ class Schedule:
         last_round = monotonic()
         if last_round >= self._tending_due:  # a writer that is always busy never waits
             self._tending_due = last_round + self._tend()
+        # The caller that was answered now waits for the GIL, and may soon flush again.
+        if has_answered and self._link.alarm.wait(self._linger) and self._is_asked():
+            return
         self._let_points_gather()
         while not (channel.slots or self._is_needed()):
             self._idle()
@@ -71,7 +75,7 @@ class Schedule:
         return self._is_asked() or self._channel.needs_take()
 
     def _is_needed(self) -> bool:
-        return self._is_urgent() or self._channel.has_queue
+        return self._is_asked() or self._channel.has_queue or self._channel.needs_take()
 
     def _idle(self) -> None:
         self._channel.wake_on_next_append()

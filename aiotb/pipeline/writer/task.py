@@ -94,14 +94,14 @@ class _WriterTask:
         schedule = Schedule(self._link, self._sink.tend)
         while True:
             is_closing = self._state.is_closing
-            self._due = len(self._link.requests)
+            self._due = asked = len(self._link.requests)
             try:
                 await self._round(is_closing)
             except OSError as error:
                 self._fail(error)
             if is_closing and (self._state.failure or not self._state.failed_rounds):
                 break
-            schedule.sleep_until_due(self._due, is_closing)
+            schedule.sleep_until_due(self._due, is_closing, has_answered=asked > 0)
         refused = self._link.counters.refused.total()
         if refused:
             log.warning("%d points for %s were dropped", refused, self._location)
@@ -130,7 +130,9 @@ class _WriterTask:
 
     def _hand_over(self, batch: Batch) -> None:
         try:
-            self._sink.add(with_values_fetched(batch, self._link.reject))
+            if batch.attachments:
+                batch = with_values_fetched(batch, self._link.reject)
+            self._sink.add(batch)
         except OSError as error:  # a retry would succeed without the batch, and so hide the loss
             raise RuntimeError(f"a batch was lost: {error}") from error
 

@@ -85,6 +85,11 @@ class Resumer:
             if len(steps):
                 self._replace_steps(route, steps.tolist())
 
+    @property
+    def awaits_a_step(self) -> bool:
+        """Whether `replace_highest_kept` must still see the points."""
+        return bool(self._highest_kept)
+
     def replace_highest_kept(self, slots: Array) -> None:
         """`slots` are ordered by route, and by step within each."""
         for run in run_slices(slots["route"]) if self._highest_kept else ():
