@@ -90,7 +90,7 @@ def launches_of(files: Sequence[EventFile], journals: list[list[Journal]]) -> li
         is_appended = naming.is_by_appender(file.name)
         if owner := owners.get(file.path) or marks.get(naming.mark_in(file.name)):
             owner.files.append(file)
-        elif is_appended or (launches and naming.time_in(file.name) >= int(launches[0].started)):
+        elif is_appended or (launches and naming.time_in(file.name) >= launches[0].started):
             others.append(file)
         else:
             older.append(file)

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -22,7 +23,13 @@ PLAIN, OTHER, SUMMED = KEYS = [("loss", "train"), ("lr", None), ("reward", "trai
 STEPS = range(6)  # few, so that calls often meet at one step
 call = st.tuples(st.sampled_from(KEYS), st.sampled_from(STEPS), st.booleans())
 calls = st.lists(call, min_size=1, max_size=8)
-launches = {"killed": st.booleans(), "world_size": st.sampled_from([1, 1, 2, 3]), "calls": calls}
+layouts = st.sampled_from(["key", "split", "run"])
+launches = {
+    "killed": st.booleans(),
+    "world_size": st.sampled_from([1, 1, 2, 3]),
+    "calls": calls,
+    "layout": st.none() | layouts,  # None keeps the last
+}
 
 
 class Model:
@@ -69,7 +76,7 @@ class Model:
 
 class Lives(RuleBasedStateMachine):
     @initialize(
-        layout=st.sampled_from(["key", "split", "run"]),
+        layout=layouts,
         in_bucket=st.booleans(),
         world_size=st.integers(1, 3),
         calls=calls,
@@ -82,7 +89,7 @@ class Lives(RuleBasedStateMachine):
         for module in (directories, aiotb.pipeline.launch, aiotb.pipeline.caller.session):
             self.patches.setattr(module, "time", lambda: time.time() + self.skew)
         self.follower, self.followed = Poller(store_at(self.path)), defaultdict(list)
-        self.loggers = []
+        self.loggers, self.clock_has_jumped = [], False
         self.launch(world_size, calls)
 
     def open(self, **options):
@@ -92,7 +99,8 @@ class Lives(RuleBasedStateMachine):
             logger.define("reward", reduce=("sum", "count"), lag=LAG)
         return logger
 
-    def launch(self, world_size, calls, rewind_to=None, backwards=False):
+    def launch(self, world_size, calls, layout=None, rewind_to=None, backwards=False):
+        self.layout = layout or self.layout
         self.model.begin(world_size, rewound=rewind_to is not None)
         ranks = sorted(range(world_size), reverse=backwards)
         opened = {n: self.open(rank=n, world_size=world_size, rewind_to=rewind_to) for n in ranks}
@@ -135,6 +143,7 @@ class Lives(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([-86400, -60, 60, 86400]))
     def jump_the_clock(self, seconds):
         self.skew += seconds
+        self.clock_has_jumped = True
 
     @precondition(lambda self: len(self.loggers) == 1)
     @rule()
@@ -142,23 +151,44 @@ class Lives(RuleBasedStateMachine):
         self.positions.append((self.loggers[0].checkpoint(), self.model.points.copy()))
 
     @rule(**launches, backwards=st.booleans())
-    def resume(self, killed, world_size, calls, backwards):
+    def resume(self, killed, world_size, calls, layout, backwards):
         self.end(killed)
-        self.launch(world_size, calls, backwards=backwards)
+        self.launch(world_size, calls, layout, backwards=backwards)
+
+    @precondition(lambda self: "://" not in self.path)
+    @rule(**launches, backwards=st.booleans())
+    def resume_a_copy_without_hidden_files(self, killed, world_size, calls, layout, backwards):
+        self.end(killed)
+        for hidden in Path(self.path).glob(".*"):
+            shutil.rmtree(hidden)
+        self.positions.clear()
+        self.launch(world_size, calls, layout, backwards=backwards)
+
+    @precondition(lambda self: not self.clock_has_jumped)  # its restarts go by the clock
+    @rule(**launches, steps=st.sets(st.sampled_from(STEPS), min_size=1))
+    def resume_after_a_summary_writer(self, killed, world_size, calls, layout, steps):
+        self.end(killed)
+        self.model.begin(world_size=1, rewound=False)
+        with aiotb.SummaryWriter(self.path) as writer:
+            for step in sorted(steps):
+                value = next(self.values)
+                writer.add_scalar(OTHER[0], value, step)
+                self.model.log(0, OTHER, step, value)
+        self.launch(world_size, calls, layout)
 
     @rule(**launches, step=st.sampled_from([*STEPS, -1]))
-    def rewind_to_a_step(self, killed, world_size, calls, step):
+    def rewind_to_a_step(self, killed, world_size, calls, layout, step):
         self.end(killed)
         self.model.rewind(step)
-        self.launch(world_size, calls, rewind_to=step)
+        self.launch(world_size, calls, layout, rewind_to=step)
 
     @precondition(lambda self: self.positions)
     @rule(**launches, which=st.integers(0, 9))
-    def rewind_to_a_position(self, killed, world_size, calls, which):
+    def rewind_to_a_position(self, killed, world_size, calls, layout, which):
         self.end(killed)
         position, points = self.positions[which % len(self.positions)]
         self.model.points = points.copy()
-        self.launch(world_size, calls, rewind_to=position)
+        self.launch(world_size, calls, layout, rewind_to=position)
 
     @rule()
     def follow(self):
@@ -200,5 +230,5 @@ def summed(points):
     return [(step, sum(value for _, value in group)) for step, group in by_step]
 
 
-TestLives = Lives.TestCase
+TestLives = pytest.mark.filterwarnings("ignore:.*restarts")(Lives.TestCase)
 TestLives.settings = settings(max_examples=24, stateful_step_count=16)
