@@ -85,7 +85,14 @@ class Restarts:
         masks = [of_key.mask(file, points) for file, points in parts]
         if self._are_all_stated:
             return Survivors(masks, [])
-        return Survivors(masks, infer_restarts(key, self.files, parts, masks))
+        # A first point or a purge that a rewind has made void restarts nothing.
+        files = [
+            file._replace(purges=[each for each in file.purges if not self._is_void(file, each[0])])
+            for file in self.files
+        ]
+        at = [n for n, (file, its) in enumerate(parts) if not self._is_void(file, its.offsets[0])]
+        inferred = infer_restarts(key, files, [parts[n] for n in at], [masks[n] for n in at])
+        return Survivors(masks, inferred)
 
     def not_void(self, name: str, offsets: Array) -> Array:
         """Which of the records at these offsets of a file no rewind has made void."""
@@ -94,9 +101,12 @@ class Restarts:
             mask[offsets.searchsorted(span.start) : offsets.searchsorted(span.stop)] = False
         return mask
 
+    def _is_void(self, file: FileNotes, offset: int) -> bool:
+        return any(span.start <= offset < span.stop for span in self.void.get(file.name, ()))
+
     def _take(self, file: FileNotes, note: Supersession, age: int) -> None:
         chain = file.place if note.cumulative else age
-        if not any(note.offset in span for span in self.void.get(file.name, ())):
+        if not self._is_void(file, note.offset):
             standing = _Note(chain, age, file, note)
             for key in {*note.cuts, *note.replaced}:
                 self.notes[key].append(standing)
