@@ -11,11 +11,11 @@ from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any, BinaryIO, NamedTuple
 
+from aiotb.attempts.spans import Timeline, timelines
 from aiotb.format.points import Key
 from aiotb.queries.monitored import stalls
 from aiotb.reading.listing import matches
 from aiotb.reading.opened import OpenRun
-from aiotb.reading.spans import Timeline, timelines
 
 _TraceEvent = dict[str, Any]
 
@@ -39,7 +39,7 @@ def write(file: BinaryIO, runs: Mapping[str, OpenRun], patterns: list[str] | Non
 def _events(runs: Mapping[str, OpenRun], patterns: list[str] | None) -> Iterator[_TraceEvent]:
     numbers = count(1)  # Perfetto wants processes and threads to have small, distinct numbers
     for name, run in runs.items():
-        all_timelines, all_stalls = list(timelines(run)), stalls(run)
+        all_timelines, all_stalls = list(timelines(run.store, run.sizes)), stalls(run)
         ranks = sorted({each.rank for each in all_stalls} | {each.rank for each in all_timelines})
         for rank in ranks:
             process = next(numbers)

@@ -16,6 +16,7 @@ from google.protobuf import text_format
 from aiotb.attempts import journals
 from aiotb.attempts import status as attempts
 from aiotb.attempts.journals import Journal
+from aiotb.attempts.spans import Spans, Timeline, lane_record, timelines
 from aiotb.format import events, hparams
 from aiotb.format.framing import Scanner
 from aiotb.format.monitored import CONSOLE_PATH
@@ -25,7 +26,6 @@ from aiotb.format.schema import Event, Message, message_class
 from aiotb.format.secrets import masked
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.opened import OpenRun
-from aiotb.reading.spans import Spans, Timeline, lane_record, timelines
 from aiotb.rewriting.edits import Edits
 from aiotb.storage.store import Store
 
@@ -41,7 +41,7 @@ def copy_journals(runs: list[OpenRun], destination: Store, edits: Edits) -> None
         given = owners[journal].hparams_of(journal)
         destination.put(journals.path_of(name), _notes_of(journal, given))
     for run in runs:
-        for timeline in timelines(run):
+        for timeline in timelines(run.store, run.sizes):
             destination.put(timeline.path, b"".join(_edited(timeline, edits)))
         for path in filter(CONSOLE_PATH.fullmatch, run.sizes):
             destination.put(path, run.store.read(path))

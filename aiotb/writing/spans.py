@@ -13,10 +13,10 @@ import os
 import numpy as np
 
 from aiotb.attempts import journals
+from aiotb.attempts.spans import Spans, lane_record
 from aiotb.format.points import run_slices
 from aiotb.pipeline.shared.batch import Batch, Lane
 from aiotb.pipeline.shared.setup import Setup
-from aiotb.reading.spans import Spans, lane_record
 from aiotb.storage.store import Appender
 from aiotb.writing.outputs import AppendOutput, Pending
 

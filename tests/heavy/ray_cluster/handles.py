@@ -15,9 +15,9 @@ import pytest
 import ray
 
 import aiotb
+from aiotb.attempts.spans import timelines
 from aiotb.integrations.ray import RayLogger, SyncRayLogger, sink
 from aiotb.reading.opened import open_run
-from aiotb.reading.spans import timelines
 from aiotb.training.presets.burn import MetricLogger
 from tests.support.board import eventually
 from tests.support.runs import curve, line, log, shown
@@ -284,7 +284,8 @@ def test_timers_tables_groups_the_monitor_and_the_status_reach_the_actor(tmp_pat
     assert run.tables("samples")[0].value == [{"text": "a|b"}]
     assert run.scalars("time/rollout").counts.tolist() == [1]
     assert len(run.scalars("system/rss_bytes")) >= 1
-    [timeline] = timelines(open_run(tmp_path))
+    opened = open_run(tmp_path)
+    [timeline] = timelines(opened.store, opened.sizes)
     assert (len(timeline.lane_names), len(timeline.spans)) == (1, 1)
 
 

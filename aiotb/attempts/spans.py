@@ -1,4 +1,4 @@
-"""Reading the spans that timers have kept. They are a record of time, so no restart hides any."""
+"""The files of spans that timers have kept. They are a record of time, so no restart hides any."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from aiotb.format import events
 from aiotb.format.framing import Scanner
 from aiotb.format.points import Array, Key
 from aiotb.format.schema import Event, Message
-from aiotb.reading.opened import OpenRun
+from aiotb.storage import Store
 
 _PATH = re.compile(r"\.spans/\w+\.r(\d{1,9})\.\w+\.journal", re.ASCII)
 _COLUMNS = {"lanes": "<i8", "steps": "<i8", "ends": "<f8", "seconds": "<f8"}
@@ -47,12 +47,13 @@ def lane_record(number: int, name: str) -> bytes:
     return events.note(0, lane={"number": number, "name": name})
 
 
-def timelines(files: OpenRun) -> Iterator[Timeline]:
-    for path in sorted(files.sizes):
+def timelines(store: Store, sizes: dict[str, int]) -> Iterator[Timeline]:
+    """Those among the files of a run's listing."""
+    for path in sorted(sizes):
         match = _PATH.fullmatch(path)
         if match:
             timeline = Timeline(path, int(match[1]), {}, [])
-            for block in Scanner(partial(files.store.read, path)).blocks(files.sizes[path]):
+            for block in Scanner(partial(store.read, path)).blocks(sizes[path]):
                 for start, end in zip(block.starts.tolist(), block.ends.tolist(), strict=True):
                     _take(block.data[start:end], timeline)
             yield timeline
