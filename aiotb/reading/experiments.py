@@ -137,7 +137,8 @@ _steps_known: WeakKeyDictionary[Contents, tuple[object, dict[Key, _Steps]]] = We
 def _starts_among(launches: Sequence[Launch]) -> list[_Start]:
     if len(launches) < 2 or not any(each.is_aiotbs for each in launches[1:]):
         return []
-    given = [launches[0].hparams, *filter(None, (each.hparams for each in launches[1:]))]
+    wrote = [launch.hparams for launch in launches if launch.own_files]
+    given = [*wrote[:1], *filter(None, wrote[1:])]
     if not any(_differ(before, now) for before, now in pairwise(given)):
         return []
     files = [file for launch in launches for file in launch.own_files]

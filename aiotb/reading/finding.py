@@ -20,7 +20,7 @@ Place: TypeAlias = str | os.PathLike[str]
 
 # The folders before the first wildcard, and then the rest.
 _GLOB = re.compile(r"((?:[^*?\[]*[/\\])?)(.*[*?\[].*)", re.DOTALL)
-_NUMBERED = re.compile(r"(.+)@([1-9][0-9]{0,8})/?", re.DOTALL)
+_NUMBERED = re.compile(r"(.+)@([1-9][0-9]{0,8})", re.DOTALL)
 
 
 def find_runs(
@@ -39,7 +39,7 @@ def find_runs(
             for top, sizes in matches.items()
             for run in runs_in(within(store, top), sizes).values()
         ]
-        if not runs and (earlier := find_numbered(place, storage_options)):
+        if not runs and (earlier := find_numbered(store)):
             store, runs = earlier.store, [earlier]
         if not (runs or missing_ok):
             raise FileNotFoundError(f"there is no run at {urls.redacted(text_of(place))}")
@@ -58,14 +58,14 @@ def find_runs(
     return {"/".join(path.split("/")[depth:]): found[path] for path in sorted(found, key=natural)}
 
 
-def find_numbered(place: Place, storage_options: StorageOptions | None) -> Found | None:
+def find_numbered(store: Store) -> Found | None:
     """For a place such as `runs/a@1`, the run at `runs/a`. Only its files know of that number."""
-    numbered = _NUMBERED.fullmatch(text_of(place))
+    numbered = _NUMBERED.fullmatch(_slashed(store).rpartition("/")[2])
     if numbered is None:
         return None
-    store = store_at(numbered[1], options_of(place, storage_options))
+    folder = within(store.parent(), numbered[1])
     try:
-        run = runs_in(store, store.walk()).get("")
+        run = runs_in(folder, folder.walk()).get("")
     except FileNotFoundError:
         return None
     return run and run._replace(number=int(numbered[2]))

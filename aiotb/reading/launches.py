@@ -8,9 +8,10 @@ divided into launches by their headers.
 
 import bisect
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from posixpath import basename
 from typing import Any, NamedTuple
 
 from aiotb.attempts.jobs import jobs_of, rivals_of
@@ -31,6 +32,7 @@ _MOST_NAMED = 3  # keys in a sentence
 class Launch:
     journals: list[Journal] = field(default_factory=list)
     files: list[EventFile] = field(default_factory=list)
+    side_paths: list[str] = field(default_factory=list)  # of its spans and its console
 
     @property
     def started(self) -> float:
@@ -44,7 +46,8 @@ class Launch:
 
     @property
     def paths(self) -> set[str]:
-        return {file.path for file in self.files} | {journal.path for journal in self.journals}
+        journals = (journal.path for journal in self.journals)
+        return {*(file.path for file in self.files), *journals, *self.side_paths}
 
     @property
     def is_aiotbs(self) -> bool:
@@ -75,7 +78,9 @@ class Launch:
         return list({(each.folder, each.rank): each for each in self.journals}.values())
 
 
-def launches_of(files: Sequence[EventFile], journals: list[list[Journal]]) -> list[Launch]:
+def launches_of(
+    files: Sequence[EventFile], journals: list[list[Journal]], paths: Iterable[str]
+) -> list[Launch]:
     """Oldest first. Each of the files, which are in reading order, is in exactly one."""
     launches = _by_journals(interleaved(journals))
     owners = {journal.path: launch for launch in launches for journal in launch.journals}
@@ -85,6 +90,9 @@ def launches_of(files: Sequence[EventFile], journals: list[list[Journal]]) -> li
         for journal in launch.journals
         if journal.has_own_file
     }
+    for path in paths:
+        if path.endswith(".journal") and (owner := marks.get(naming.mark_of(basename(path)))):
+            owner.side_paths.append(path)
     older, others = [], []
     for file in files:
         is_appended = naming.is_by_appender(file.name)

@@ -11,6 +11,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import compress
 from time import time
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -19,6 +20,7 @@ import numpy as np
 from aiotb.attempts.clock import Clock, clock_of, last_write, restart_times
 from aiotb.attempts.journals import Journal, is_own_file, journals_by_folder
 from aiotb.attempts.labels import Change, Changes, Labelling, applied
+from aiotb.attempts.restarts import Survivors
 from aiotb.attempts.status import Attempt, Status, attempts_of, outcome_of_run
 from aiotb.errors import DamageWarning
 from aiotb.format import hparams, media
@@ -39,7 +41,6 @@ from aiotb.reading.source import Damage, Source
 from aiotb.reading.stored import Stored, load, reduced_series
 from aiotb.reading.text_logs import TextLogs, spelled
 from aiotb.storage import Location, StorageOptions, Store, is_upath, naming, store_at
-from aiotb.storage.memory import MemoryRun
 from aiotb.storage.threads import overlapped
 
 T = TypeVar("T")
@@ -79,9 +80,7 @@ def open_run(
     try:
         return OpenRun(store, store.walk(), raw)
     except FileNotFoundError:
-        found = (
-            None if isinstance(place, Store | MemoryRun) else find_numbered(place, storage_options)
-        )
+        found = find_numbered(store)
         if found is not None and found.number is not None:
             return OpenRun(found.store, found.sizes, raw).numbered(found.number)
         if not missing_ok:
@@ -185,7 +184,7 @@ class OpenRun:
         """Oldest first. It is empty unless the run `may_be_reused`, and aiotb has written to it."""
         files = self.listing.files
         if self.may_be_reused and (self.journals or any(file.home for file in files)):
-            return launches_of(files, self.journals)
+            return launches_of(files, self.journals, self.sizes)
         return []
 
     @cached_property
@@ -253,11 +252,16 @@ class OpenRun:
                 return source.hparams
         files = list(filter(may_hold_hparams, self.listing.files))
         report_damage(files)
-        appended = [file for file in files if naming.is_by_appender(file.name)]
+        appended = [
+            file
+            for file in files
+            if naming.is_by_appender(file.name) and file.path not in self.experiments.set_aside
+        ]
         added = {k: v for file in appended for k, v in (file.contents.hparams or {}).items()}
         for file in reversed(files):
             given = file.contents.hparams
-            if given and file not in appended and not self.experiments.earns_no_credit(file):
+            is_own = not naming.is_by_appender(file.name)
+            if given and is_own and not self.experiments.earns_no_credit(file):
                 return given | {name: each for name, each in added.items() if name not in given}
         # An independent job under `srun` is taken for one rank of many, so its run has no rank 0.
         of_others = [each.hparams for each in self.attempts if each.rank and each.hparams]
@@ -412,16 +416,17 @@ class OpenRun:
             # A renamed file no longer says what it holds, so the whole run is the last resort.
             found = self._load(key, kind, lambda _: self.listing.files)
         report_damage(found.files)
-        if rank is not None:
-            found = found._replace(parts=[part for part in found.parts if part.file.rank == rank])
         ranks_files = (file for file in found.files if rank in (None, file.rank))
-        if not found.parts and not _any_holds(ranks_files, key, kind):
+        is_own = [rank in (None, part.file.rank) for part in found.parts]
+        if not any(is_own) and not _any_holds(ranks_files, key, kind):
             return None
-        if not self.raw:
-            found = found.surviving()
-            for message in found.inferred:
-                warn(message, RestartWarning)
-        return found
+        own = found._replace(parts=[*compress(found.parts, is_own)])
+        if self.raw:
+            return own
+        masks, inferred = found.survivors()  # rank 0's points may restart another rank's too
+        for message in inferred:
+            warn(message, RestartWarning)
+        return own.only(Survivors([*compress(masks, is_own)], inferred))
 
     def _clock_for(self, series: Series) -> Clock:
         """A run counts from its first point if it has no attempts, or brought older times along."""

@@ -39,7 +39,7 @@ class Copy:
         self.store, self.points = store, 0
         self.defined: set[str] = set()
         self._options = Options(layout=layout, world_size=world_size)
-        self._attempt, self._opened = os.urandom(8).hex(), time()
+        self.attempt, self._opened = os.urandom(8).hex(), time()
         self._ranks: dict[int, Directories] = {}
         self._pending: dict[Any, None] = {}
         self._unwritten = 0
@@ -132,7 +132,7 @@ class Copy:
     def _directory(self, rank: int, name: str) -> Directory:
         if rank not in self._ranks:
             options = self._options._replace(rank=rank)
-            setup = Setup(self.store, options, KeyTable(), {}, self._attempt, self._opened)
+            setup = Setup(self.store, options, KeyTable(), {}, self.attempt, self._opened)
             self._ranks[rank] = Directories(setup, self._pending)
         return self._ranks[rank].of(name)
 

@@ -18,7 +18,7 @@ from aiotb.pickles import public
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.listing import event_files, root_of
 from aiotb.reading.membership import runs_in
-from aiotb.reading.opened import OpenRun
+from aiotb.reading.opened import OpenRun, open_run, with_replaced
 from aiotb.rewriting.edits import Edits
 from aiotb.rewriting.plan import Plan
 from aiotb.storage import Location, StorageOptions, is_upath, is_url, store_at
@@ -88,7 +88,7 @@ def carry_out(
     runs_by_copy, loose_files = _opened(sources)
     runs = [run for own in runs_by_copy.values() for run in own]
     files = [file for run in runs for file in run.listing.files]
-    _refuse_unfit(destination, sources, files)
+    _refuse_unfit(destination, [*sources, *(run.store for run in runs)], files)
     with progress(files, "Scanning") as each:
         for file in each:
             _ = file.contents
@@ -129,23 +129,29 @@ def _opened(sources: list[Store]) -> tuple[dict[str, list[OpenRun]], list[EventF
     """
     if not sources:
         raise ValueError("give at least one source")
-    if len(sources) > 1:
-        return {"": [_as_one_run(source, source.walk()) for source in sources]}, []
-    (source,) = sources
-    sizes = source.walk()
-    files = event_files(source, sizes)
-    found = runs_in(source, sizes)
+    if len(sources) == 1 and (several := _as_several_runs(sources[0])):
+        return several
+    return {"": [_as_one_run(source) for source in sources]}, []
+
+
+def _as_several_runs(source: Store) -> tuple[dict[str, list[OpenRun]], list[EventFile]] | None:
+    try:
+        sizes = source.walk()
+    except FileNotFoundError:  # it may be an earlier experiment, such as `runs/a@1`
+        return None
+    files, found = event_files(source, sizes), runs_in(source, sizes)
     if not found.keys() - {""} or "" in map(root_of, files):
-        return {"": [_as_one_run(source, sizes)]}, []
-    runs = {root: [OpenRun(run.store, run.sizes, raw=True)] for root, run in found.items()}
+        return None
+    runs = {root: OpenRun(run.store, run.sizes, raw=True) for root, run in found.items()}
     taken = {join(root, path) for root, run in found.items() for path in run.sizes}
-    return runs, [file for file in files if file.path not in taken]
+    loose_files = [file for file in files if file.path not in taken]
+    return {root: [run] for root, run in with_replaced(runs).items()}, loose_files
 
 
-def _as_one_run(source: Store, sizes: dict[str, int]) -> OpenRun:
+def _as_one_run(source: Store) -> OpenRun:
     """Open a source as `read` would, and tell of the other runs that lie within it."""
     try:
-        run = OpenRun(source, sizes, raw=True)
+        run = open_run(source, raw=True)
     except ValueError:
         message = f"{source.location} holds several runs, so it must be the only source"
         raise ValueError(message) from None
@@ -155,13 +161,15 @@ def _as_one_run(source: Store, sizes: dict[str, int]) -> OpenRun:
     own_paths = {file.path for file in own_files}
     inner = {
         root: any(join(root, path) in own_paths for path in found.sizes)
-        for root, found in runs_in(source, sizes).items()
+        for root, found in runs_in(run.store, run.sizes).items()
     }
     if len(inner) > 1:
         for root, is_taken in sorted(inner.items()):
             fate = "is merged in, though" if is_taken else "is left out:"
             if root:
-                warn(f"{source.describe(root)} {fate} it is a run of its own", UserWarning)
+                warn(f"{run.store.describe(root)} {fate} it is a run of its own", UserWarning)
+    for earlier in run.replaced.values():
+        warn(f"{earlier.path} is left out: it is a run of its own", UserWarning)
     return run
 
 

@@ -1,12 +1,12 @@
 """What a copy takes over besides the points of keys.
 
-That is the run's attempts and its timers' spans, the embedding projector's files, and the records
-that belong to no key that `read` knows: graphs, the HParams tab's records, and the unknown.
+That is the run's attempts, labels and timers' spans, the embedding projector's files, and the
+records that belong to no key that `read` knows: graphs, the HParams tab's records, and the unknown.
 """
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from functools import partial
 from pathlib import PureWindowsPath
 from typing import Any
@@ -16,6 +16,7 @@ from google.protobuf import text_format
 from aiotb.attempts import journals
 from aiotb.attempts import status as attempts
 from aiotb.attempts.journals import Journal
+from aiotb.attempts.labels import LONGEST_NOTE, Change, Changes
 from aiotb.attempts.spans import Spans, Timeline, lane_record, timelines
 from aiotb.format import events, hparams
 from aiotb.format.framing import Scanner
@@ -26,25 +27,43 @@ from aiotb.format.schema import Event, Message, message_class
 from aiotb.format.secrets import masked
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.opened import OpenRun
+from aiotb.rewriting.copy import Copy
 from aiotb.rewriting.edits import Edits
 from aiotb.storage.store import Store
 
 _PROJECTOR = "projector_config.pbtxt"
 
 
-def copy_journals(runs: list[OpenRun], destination: Store, edits: Edits) -> None:
-    """Every journal gets a file of its own in the copy, a `SummaryWriter`'s too."""
-    rows = [row for run in runs for row in run.journals]
-    owners = {journal: run for run in runs for row in run.journals for journal in row}
-    for number, journal in enumerate(journals.interleaved(rows), 1):
-        name = journals.name_of(number, os.urandom(8).hex(), journal.rank, journal.world_size)
-        given = owners[journal].hparams_of(journal)
-        destination.put(journals.path_of(name), _notes_of(journal, given))
+def copy_journals(runs: Mapping[OpenRun, Container[str]], copy: Copy, edits: Edits) -> None:
+    """Every journal gets a file of its own in the copy, a `SummaryWriter`'s too.
+
+    With each run come the paths that are left out. The copy's event files count as the work of the
+    last attempt that had their hparams.
+    """
+    destination, first = copy.store, next(iter(runs))
+    owners = {each: run for run in runs for row in run.journals for each in row}
+    every = journals.interleaved(row for run in runs for row in run.journals)
+    given = {j: owners[j].hparams_of(j) for j in every if j.path not in runs[owners[j]]}
+    credited = first.hparams
+    maker = next((each for each in reversed(given) if given[each] == credited), None)
+    for number, journal in enumerate(given, 1):
+        attempt = copy.attempt if journal is maker else os.urandom(8).hex()
+        name = journals.name_of(number, attempt, journal.rank, journal.world_size)
+        destination.put(journals.path_of(name), _notes_of(journal, given[journal]))
     for run in runs:
         for timeline in timelines(run.store, run.sizes):
             destination.put(timeline.path, b"".join(_edited(timeline, edits)))
         for path in filter(CONSOLE_PATH.fullmatch, run.sizes):
             destination.put(path, run.store.read(path))
+
+
+def copy_labels(runs: list[OpenRun], destination: Store) -> None:
+    """Runs that are merged give all of their labels and notes, and the first its group."""
+    labels = sorted({label for run in runs for label in run.labels})
+    note = "\n".join(dict.fromkeys(run.note for run in runs if run.note))
+    change = Change(labels, (), note[:LONGEST_NOTE], runs[0].group, runs[0].job_type)
+    if any(change):
+        Changes(destination).add(change)
 
 
 def _notes_of(journal: Journal, given: dict[str, Any]) -> bytes:

@@ -69,12 +69,15 @@ class Plan:
 
     def tasks(self) -> list[Callable[[], None]]:
         """To be called in order."""
+        left_out = {run: () if self._merge else run.experiments.set_aside for run in self._runs}
+        files = [f for run in self._runs for f in run.listing.files if f.path not in left_out[run]]
         return [
             self.copy.store.prepare,
-            *(partial(self._copy_leftovers, file) for file in self._files),
+            *(partial(self._copy_leftovers, file) for file in files),
             *(partial(self._copy_key, *new, old) for new, old in self._origins.items()),
             self._copy_the_rest,
-            partial(leftovers.copy_journals, self._runs, self.copy.store, self._edits),
+            partial(leftovers.copy_journals, left_out, self.copy, self._edits),
+            partial(leftovers.copy_labels, self._runs, self.copy.store),
             self.copy.finish,
         ]
 

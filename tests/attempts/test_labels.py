@@ -130,3 +130,13 @@ def test_the_command_prints_a_label_as_text(tmp_path, capsys):
     assert "[red]" in printed
     assert "\x1b" not in printed
     assert said_of(tmp_path) == ((label,), note)
+
+
+def test_a_rewrite_keeps_what_was_said_of_each_source(tmp_path):
+    Changes(store_at(write(tmp_path / "a"))).add(Change(["x"], note="one", group="g"))
+    (tmp_path / "b.csv").write_text("step,reward\n0,1\n")
+    aiotb.label(tmp_path / "b.csv", add="y", note="two")
+    aiotb.rewrite(tmp_path / "b.csv", tmp_path / "alone")
+    aiotb.rewrite([tmp_path / "a", tmp_path / "b.csv"], tmp_path / "merged")
+    assert said_of(tmp_path / "alone") == (("y",), "two")
+    assert open_run(tmp_path / "merged").labelling == (("x", "y"), "one\ntwo", "g", None)
