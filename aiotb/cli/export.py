@@ -6,11 +6,12 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from aiotb.cli import files, flags, samples, terminal
+from aiotb.cli import files, flags, terminal
 from aiotb.queries import export as sheet_of
 from aiotb.queries import trace
 from aiotb.queries.charts import insist_on_axis
 from aiotb.queries.keys import keys_by_run
+from aiotb.queries.summaries import split_patterns
 from aiotb.render import sheets
 
 
@@ -63,7 +64,7 @@ def export(
         raise ValueError(f"{output} does not end in .csv, .jsonl or .parquet: give --format")
     write = sheets.writer(kind, to_screen)  # first, so that a missing extra is told at once
     runs = flags.runs_at(paths, where, rank, raw)
-    for_scalars, for_tables = samples.split_patterns(runs, key or [])
+    for_scalars, for_tables = split_patterns(runs, key or [])
     if as_tables or (for_tables and not for_scalars):
         unmatched = [pattern for pattern in key or () if pattern not in for_tables]
         if unmatched:

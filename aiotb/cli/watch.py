@@ -14,8 +14,8 @@ from rich.console import ConsoleDimensions
 from rich.live import Live
 from rich.text import Text
 
+from aiotb.attempts.status import BAD_ENDS
 from aiotb.cli import flags, terminal
-from aiotb.cli.statuses import is_troubled, status_line
 from aiotb.format.points import Key
 from aiotb.format.secrets import masked
 from aiotb.queries.conditions import Condition, meeting, parsed
@@ -23,9 +23,9 @@ from aiotb.queries.keys import interest, keys_by_run
 from aiotb.queries.surveys import Survey, remembering
 from aiotb.reading.live import LiveRuns
 from aiotb.reading.opened import OpenRun
-from aiotb.render.tables import plain
+from aiotb.render.tables import plain, status_line
 from aiotb.render.terminal_charts import Curve, Labelled, grid, room_for_charts
-from aiotb.render.wording import counted, natural
+from aiotb.render.wording import counted, natural, tally
 
 _CACHE_BYTES = 128 << 20  # for the points of the runs that grow. Of the others, little is kept
 _REST_PER_WORK = 100  # times a picture's cost, before one in which only the ages are new
@@ -113,7 +113,10 @@ def _picture(
     shown = tuple(sorted(names[: room_for_charts(size.width, size.height - 2)], key=natural))
     curves = survey(runs, ("curves", shown, size.width), partial(_curves, shown, size.width))
     statuses = {name: (run.status, masked(run.error)) for name, run in runs.items()}
-    summary = status_line(statuses)
+    if len(runs) > 1:
+        summary = Text(f"{counted(len(runs), 'run')}: {tally(s for s, _ in statuses.values())}")
+    else:
+        summary = next(status_line(name, *each) for name, each in statuses.items())
     if not names:
         return [Text("No scalars to draw yet."), summary]
 
@@ -122,7 +125,7 @@ def _picture(
     for run, (status, _) in sorted(statuses.items(), key=lambda pair: pair[1][0] != "running"):
         for key, curve in curves[run].items():
             label = " ".join(filter(None, [run if len(runs) > 1 else "", key.split]))
-            trouble = status if len(runs) > 1 and is_troubled(status) else ""
+            trouble = status if len(runs) > 1 and status in BAD_ENDS else ""
             charts[key.name].append(Labelled(label, curve, trouble))
     if len(names) > len(shown):
         left_out = counted(len(names) - len(shown), "more name")

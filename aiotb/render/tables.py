@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from aiotb.format.escapes import printable
+from aiotb.render.wording import cause
 
 GAP = 2
 
@@ -18,6 +19,13 @@ def plain(text: str, style: str = "") -> Text:
 
 def styled(status: str) -> Text:
     return Text(status, _STYLES.get(status, ""))
+
+
+def status_line(name: str, status: str, error: str | None) -> Text:
+    if status == "unknown":
+        return plain(name)
+    reason = f", {cause(error)}" if error else ""
+    return Text.assemble(plain(f"{name}: "), styled(status), plain(reason))
 
 
 class Column(NamedTuple):

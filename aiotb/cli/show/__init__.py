@@ -2,26 +2,36 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from time import time
 from typing import Any
 
+from rich.console import RenderableType
+from rich.table import Table
 from rich.text import Text
 
-from aiotb.cli import flags, samples, terminal
-from aiotb.cli.glances import Summary
-from aiotb.cli.key_tables import key_by_key, run_by_run
-from aiotb.cli.run_table import run_table
-from aiotb.cli.statuses import attempt_lines, status_line
+from aiotb.attempts.status import BAD_ENDS, Attempt
+from aiotb.cli import flags, terminal
+from aiotb.cli.show.tables import key_by_key, run_by_run, run_table
+from aiotb.format.escapes import printable_lines
+from aiotb.format.media.tables import Cell, columns_of
 from aiotb.format.points import STALLS, Key
-from aiotb.queries import grouping
 from aiotb.queries.checking import has_stalls
 from aiotb.queries.keys import interest, keys_by_run
 from aiotb.queries.readings import Glance
-from aiotb.reading.opened import OpenRun, RestartWarning
-from aiotb.render.tables import plain
-from aiotb.render.wording import age, counted, label, some
+from aiotb.queries.summaries import (
+    Latest,
+    Summary,
+    latest_tables,
+    latest_texts,
+    split_patterns,
+    summary_of,
+)
+from aiotb.reading.opened import RestartWarning
+from aiotb.render.tables import plain, status_line, styled
+from aiotb.render.wording import age, cause, counted, duration, label, some
 
 _MOST_CURVES = 36  # of several runs that get a line each. Beyond that, each key gets one line
-_MOST_KEYS = 24
+_MOST_KEYS, _MOST_ROWS, _MOST_ATTEMPTS = 24, 20, 5
 
 
 def show(
@@ -36,9 +46,9 @@ def show(
     warnings.simplefilter("ignore", RestartWarning)  # one note below tells of all restarts
     runs = flags.runs_at(paths, where)
     screen = terminal.console()
-    for_scalars, for_others = samples.split_patterns(runs, key or [], ("table", "text"))
-    latest = list(samples.latest_tables(runs, for_others))
-    latest += samples.latest_texts(runs, for_others, everything)
+    for_scalars, for_others = split_patterns(runs, key or [], ("table", "text"))
+    latest = list(latest_tables(runs, for_others))
+    latest += latest_texts(runs, for_others, everything)
     wants_scalars = for_scalars or not key
     keys = keys_by_run(runs, for_scalars, terminal.survey) if wants_scalars else {}
     curves = sum(map(len, keys.values()))
@@ -49,7 +59,7 @@ def show(
     stalled = [] if key else [name for name, run in runs.items() if has_stalls(run)]
     with terminal.one_by_one(runs, "Reading") as each_run:
         summaries = [
-            _summary(name, run, keys.get(name, []), higher_is_better, trend_width)
+            summary_of(name, run, keys.get(name, []), higher_is_better, trend_width)
             for name, run in each_run
         ]
     if as_json:
@@ -57,7 +67,7 @@ def show(
         return
 
     if len(summaries) == 1:
-        lines = [_about_one(summaries[0]), *attempt_lines(attempts)]
+        lines = [_about_one(summaries[0]), *_attempt_lines(attempts)]
     else:
         lines = [*run_table(summaries, screen.width, everything), Text()]
     if curves and is_detailed:
@@ -73,24 +83,15 @@ def show(
     screen.print(Text("\n").join(lines), soft_wrap=True)
     for each in latest:
         is_text = isinstance(each.content, str)
-        screen.print(Text(), *samples.drawn(each, everything), sep="\n", soft_wrap=is_text)
+        screen.print(Text(), *_drawn(each, everything), sep="\n", soft_wrap=is_text)
 
 
 def _trend_width(screen_width: int) -> int:
     return min(40, max(6, (screen_width - 32) // 4))
 
 
-def _summary(
-    name: str, run: OpenRun, keys: Sequence[Key], higher_is_better: bool | None, trend_width: int
-) -> Summary:
-    glances = {
-        key: Glance.at(run.scalars(*key, x="step"), higher_is_better, trend_width) for key in keys
-    }
-    return Summary(name, run.status, run.error, grouping.hparams_of(run), glances)
-
-
 def _about_one(summary: Summary) -> Text:
-    line = status_line({summary.name: (summary.status, summary.error)})
+    line = status_line(summary.name, summary.status, summary.error)
     if summary.step is not None:
         since = age(summary.wall_time)
         when = "" if since == "-" else f", {since} ago"
@@ -130,7 +131,7 @@ def _some_keys(glances: Sequence[tuple[Key, Glance]]) -> str:
     return some(list(dict.fromkeys(label(key) for key, _ in glances)))
 
 
-def _as_json(summary: Summary, latest: Sequence[samples.Latest]) -> dict[str, Any]:
+def _as_json(summary: Summary, latest: Sequence[Latest]) -> dict[str, Any]:
     keys = [
         {
             "name": key.name,
@@ -154,3 +155,38 @@ def _as_json(summary: Summary, latest: Sequence[samples.Latest]) -> dict[str, An
             about = {**each.key._asdict(), "step": each.step, field: each.content}
             answer.setdefault(group, []).append(about)
     return answer
+
+
+def _attempt_lines(attempts: Sequence[Attempt]) -> list[Text]:
+    """A line for each of the latest attempts that ended badly. A lone attempt needs none."""
+    troubled = [each for each in attempts if each.status in BAD_ENDS and len(attempts) > 1]
+    lines = []
+    if len(troubled) > _MOST_ATTEMPTS:
+        earlier = counted(len(troubled) - _MOST_ATTEMPTS, "earlier attempt")
+        lines.append(Text(f"  {earlier} ended badly too", "dim"))
+    for each in troubled[-_MOST_ATTEMPTS:]:
+        rank = f" of rank {each.rank}" if each.rank else ""
+        began = f"  an attempt{rank} begun {duration(time() - each.started)} ago on {each.host}: "
+        reason = f", {cause(each.error)}" if each.error else ""
+        lines.append(Text.assemble(plain(began), styled(each.status), plain(reason)))
+    return lines
+
+
+def _drawn(latest: Latest, everything: bool) -> Iterator[RenderableType]:
+    yield plain(f"{latest.run}: {label(latest.key)} at step {latest.step}", "bold")
+    if isinstance(latest.content, str):
+        yield Text(printable_lines(latest.content))
+        return
+    rows = latest.content if everything else latest.content[:_MOST_ROWS]
+    table, columns = Table(show_lines=True), columns_of(rows)
+    for column in columns:
+        table.add_column(plain(column), overflow="fold")
+    for row in rows:
+        table.add_row(*(_shown(row.get(column)) for column in columns))
+    yield table
+    if len(rows) < len(latest.content):
+        yield Text(f"And {counted(len(latest.content) - len(rows), 'more row')}: use --all.", "dim")
+
+
+def _shown(cell: Cell) -> Text:
+    return Text("" if cell is None else printable_lines(str(cell)))

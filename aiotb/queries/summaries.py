@@ -1,21 +1,37 @@
-"""Tables of samples and texts: which patterns ask for them, and how `show` prints them."""
+"""What `aiotb show` tells of a run: a few figures of each curve, and its last tables and texts."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rich.console import RenderableType
-from rich.table import Table
-from rich.text import Text
-
-from aiotb.format.escapes import printable_lines
 from aiotb.format.media import decode_table
-from aiotb.format.media.tables import Cell, Row, columns_of
-from aiotb.format.points import Key, Kind
+from aiotb.format.media.tables import Row
+from aiotb.format.points import Key, Kind, is_monitored
+from aiotb.queries import grouping
+from aiotb.queries.readings import Glance
 from aiotb.reading.opened import OpenRun
-from aiotb.render.tables import plain
-from aiotb.render.wording import counted, label
 
-_MOST_ROWS = 20
+
+class Summary(NamedTuple):
+    """All that `show` keeps of one run."""
+
+    name: str
+    status: str
+    error: str | None
+    hparams: dict[str, Any]
+    glances: dict[Key, Glance]
+
+    @property
+    def step(self) -> int | None:
+        return max((each.step for each in self._logged() if each.step is not None), default=None)
+
+    @property
+    def wall_time(self) -> float:
+        return max((each.wall_time for each in self._logged()), default=-math.inf)
+
+    def _logged(self) -> list[Glance]:
+        """The monitor's keys have steps of their own, and go on while the program hangs."""
+        return [glance for key, glance in self.glances.items() if not is_monitored(key)]
 
 
 class Latest(NamedTuple):
@@ -68,21 +84,10 @@ def latest_texts(
                     yield Latest(name, key, text.step, text.value)
 
 
-def drawn(latest: Latest, everything: bool) -> Iterator[RenderableType]:
-    yield plain(f"{latest.run}: {label(latest.key)} at step {latest.step}", "bold")
-    if isinstance(latest.content, str):
-        yield Text(printable_lines(latest.content))
-        return
-    rows = latest.content if everything else latest.content[:_MOST_ROWS]
-    table, columns = Table(show_lines=True), columns_of(rows)
-    for column in columns:
-        table.add_column(plain(column), overflow="fold")
-    for row in rows:
-        table.add_row(*(_shown(row.get(column)) for column in columns))
-    yield table
-    if len(rows) < len(latest.content):
-        yield Text(f"And {counted(len(latest.content) - len(rows), 'more row')}: use --all.", "dim")
-
-
-def _shown(cell: Cell) -> Text:
-    return Text("" if cell is None else printable_lines(str(cell)))
+def summary_of(
+    name: str, run: OpenRun, keys: Sequence[Key], higher_is_better: bool | None, trend_width: int
+) -> Summary:
+    glances = {
+        key: Glance.at(run.scalars(*key, x="step"), higher_is_better, trend_width) for key in keys
+    }
+    return Summary(name, run.status, run.error, grouping.hparams_of(run), glances)
