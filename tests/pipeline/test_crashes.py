@@ -138,16 +138,36 @@ AS_HYDRA = """
     ("source", "status", "expected", "last_line"),
     [
         (AS_HYDRA + "    main()", 1, "failed", "MemoryError: batch of 64"),
-        (AS_HYDRA + "    try: main()\n    finally: print()", 1, "failed", "MemoryError: batch of 64"),
-        ("with opened():\n    try: 1 / 0\n    except Exception: sys.exit(1)", 1, "failed", "by zero"),
+        (
+            AS_HYDRA + "    try: main()\n    finally: print()",
+            1,
+            "failed",
+            "MemoryError: batch of 64",
+        ),
+        (
+            "with opened():\n    try: 1 / 0\n    except Exception: sys.exit(1)",
+            1,
+            "failed",
+            "by zero",
+        ),
         ("logger = opened(); sys.exit('no data')", 1, "failed", "SystemExit: no data"),
         ("logger = opened(); exit(2)", 2, "failed", "SystemExit: 2"),
         ("logger = opened(); sys.exit(0)", 0, "finished", None),
         ("logger = opened()\ntry: sys.exit(1)\nexcept SystemExit: pass", 0, "finished", None),
-        ("logger = opened()\ntry: sys.exit(1)\nexcept SystemExit: raise SystemExit", 0, "finished", None),
-        ("logger = opened(); threading.Thread(target=lambda: sys.exit(1)).start()", 0, "finished", None),
+        (
+            "logger = opened()\ntry: sys.exit(1)\nexcept SystemExit: raise SystemExit",
+            0,
+            "finished",
+            None,
+        ),
+        (
+            "logger = opened(); threading.Thread(target=lambda: sys.exit(1)).start()",
+            0,
+            "finished",
+            None,
+        ),
     ],
-)  # fmt: skip
+)
 def test_an_exit_that_ends_the_program_decides(tmp_path, source, status, expected, last_line):
     done = run(tmp_path, source, status)
     stored = aiotb.read(tmp_path / "run")

@@ -11,6 +11,7 @@ import textwrap
 import pytest
 
 import aiotb
+from tests.support.board import eventually
 from tests.support.processes import run_python, script
 from tests.support.runs import curve, line
 
@@ -207,7 +208,6 @@ def test_an_earlier_handler_runs_once_all_is_written(tmp_path, make):
 
 
 def test_all_is_written_while_the_handler_waits_for_c_code(tmp_path):
-    from tests.support.board import eventually
 
     with started(tmp_path, "signal.signal(15, print); logger = logged(); wait_in_c()") as process:
         process.terminate()
@@ -295,11 +295,17 @@ def test_a_logger_that_opens_after_the_signal_is_not_interrupted(tmp_path):
         ("libc.signal(15, EXIT_IN_C); logger = logged()", 15),
         ("libc.signal(15, EXIT_IN_C); logged().close()", 15),
         ("logger = logged(); libc.signal(15, EXIT_IN_C)", 15),
-        ("logger = logged(); libc.signal(15, EXIT_IN_C); logger.close(); logged(path='b').close()", 15),
+        (
+            "logger = logged(); libc.signal(15, EXIT_IN_C); logger.close(); logged(path='b').close()",
+            15,
+        ),
         ("logger = logged(); signal.signal(15, lambda *_: sys.exit(7)); logger.close()", 7),
-        ("logger = logged(); ours = libc.signal(15, EXIT_IN_C); logger.close(); libc.signal(15, ours)", KILLED),
+        (
+            "logger = logged(); h = libc.signal(15, EXIT_IN_C); logger.close(); libc.signal(15, h)",
+            KILLED,
+        ),
     ],
-)  # fmt: skip
+)
 def test_the_programs_handler_is_never_displaced(tmp_path, source, status):
     assert terminated(tmp_path, f"{source}; sleep()") == (status, "")
 
@@ -351,7 +357,6 @@ def test_a_forked_childs_signal_is_its_own(tmp_path):
 
 
 def test_process_1_of_a_container_writes_and_goes_on(tmp_path):
-    from tests.support.board import eventually
 
     unshare = "unshare", "--user", "--map-root-user", "--pid", "--fork", "--kill-child"
     if not shutil.which("unshare") or subprocess.run([*unshare, "true"]).returncode:
