@@ -17,10 +17,10 @@ from rich.text import Text
 from aiotb.attempts.status import BAD_ENDS
 from aiotb.cli import flags, terminal
 from aiotb.format.points import Key
-from aiotb.format.secrets import masked
 from aiotb.queries.conditions import Condition, meeting, parsed
 from aiotb.queries.keys import interest, keys_by_run
 from aiotb.queries.surveys import Survey, remembering
+from aiotb.queries.verdict import outcome_of, short_cause, with_cause
 from aiotb.reading.live import LiveRuns
 from aiotb.reading.opened import OpenRun
 from aiotb.render.tables import plain, status_line
@@ -112,17 +112,18 @@ def _picture(
     names = sorted({key.name for own in keys.values() for key in own}, key=interest)
     shown = tuple(sorted(names[: room_for_charts(size.width, size.height - 2)], key=natural))
     curves = survey(runs, ("curves", shown, size.width), partial(_curves, shown, size.width))
-    statuses = {name: (run.status, masked(run.error)) for name, run in runs.items()}
+    statuses = {name: run.status for name, run in runs.items()}
     if len(runs) > 1:
-        summary = Text(f"{counted(len(runs), 'run')}: {tally(s for s, _ in statuses.values())}")
+        summary = Text(f"{counted(len(runs), 'run')}: {tally(statuses.values())}")
     else:
-        summary = next(status_line(name, *each) for name, each in statuses.items())
+        ((name, status),) = statuses.items()
+        summary = status_line(name, status, with_cause(status, short_cause(outcome_of(runs[name]))))
     if not names:
         return [Text("No scalars to draw yet."), summary]
 
     charts: dict[str, list[Labelled]] = {name: [] for name in shown}
     # Running runs come first, since the legend may have room for only a few.
-    for run, (status, _) in sorted(statuses.items(), key=lambda pair: pair[1][0] != "running"):
+    for run, status in sorted(statuses.items(), key=lambda pair: pair[1] != "running"):
         for key, curve in curves[run].items():
             label = " ".join(filter(None, [run if len(runs) > 1 else "", key.split]))
             trouble = status if len(runs) > 1 and status in BAD_ENDS else ""

@@ -1,24 +1,22 @@
 """`check`: whether runs' files are intact, and whether the runs are healthy."""
 
-import math
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import filterfalse
-from time import time
-from typing import get_args
 
 import numpy as np
 
-from aiotb.errors import DamageWarning
-from aiotb.format.points import STALLS, Array, Key, Kind, Role, is_monitored
+from aiotb.format.framing import CRASH_REPORT
+from aiotb.format.points import Array, Role
 from aiotb.pickles import public
+from aiotb.queries.health import insist_on_seconds, problems, told_by_findings
+from aiotb.queries.keys import default_key
+from aiotb.queries.surveys import Survey, in_turn
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.finding import Place
-from aiotb.reading.opened import OpenRun, RestartWarning, open_runs
-from aiotb.reading.series import Series, is_further_reduction
+from aiotb.reading.opened import OpenRun, open_runs
+from aiotb.reading.series import Series, is_further_reduction, measured
 from aiotb.reading.stored import Stored
-from aiotb.render.wording import cause, counted, duration, label, some
+from aiotb.render.wording import counted, label, some
 from aiotb.storage import StorageOptions
 
 
@@ -69,99 +67,57 @@ def check(
 ) -> Report:
     """Verify every record of the runs that `read_runs` finds there.
 
-    With `health`, it is also a problem if a run failed, was killed, or has NaN as a key's last
-    value. `stale` implies `health`, and adds a running run that has logged nothing for that many
-    seconds. Only what the program logged counts: no reduction, `system/` key or heartbeat.
+    With `health`, it is also a problem if a run failed or was killed, has diverged, has raised an
+    alert, or was written by two jobs at once. A run has diverged if a loss, or the key that would
+    rank these runs, ends in NaN or infinity. `stale` implies `health`, and adds each running rank
+    that has logged nothing for that many seconds. The monitor's keys and heartbeats do not count.
     """
-    runs = open_runs(where, storage_options=storage_options)
-    # A run holds on to what it reads, so each is let go once it has been examined.
-    return Report({name: examine(name, runs.pop(name), health, stale) for name in list(runs)})
+    return Report(findings_of(open_runs(where, storage_options=storage_options), health, stale))
 
 
-def examine(name: str, run: OpenRun, health: bool, stale: float | None) -> Findings:
-    if stale is not None and not stale >= 0:
-        raise ValueError(f"stale must be a number of seconds, at least 0, not {stale!r}")
-    files = run.listing.files
-    notes: list[str] = []
-    ending_in_nan, restarted = [], {}
-    with warnings.catch_warnings():
-        for category in (DamageWarning, RestartWarning):  # the findings tell of both
-            warnings.simplefilter("ignore", category)
-        for key in run.keys():
-            series = run.scalars(*key, x="step")
-            if is_further_reduction(series):
-                continue
-            stored = run.find(key, "scalar")
-            notes += [f"{label(key)}: {note}" for note in _oddities(series, stored)]
-            if series.superseded:
-                restarted[label(key)] = series.superseded
-            if not is_monitored(key) and _ends_in_nan(series, stored):
-                ending_in_nan.append(key)
+def findings_of(
+    runs: Mapping[str, OpenRun], health: bool, stale: float | None, survey: Survey = in_turn
+) -> dict[str, Findings]:
+    insist_on_seconds(stale)
+    names = {run: name for name, run in runs.items()}
+    with told_by_findings():
         is_asked = health or stale is not None
-        problems = list(_problems(run, ending_in_nan, stale)) if is_asked else []
-        status = run.status
+        ranked = default_key(runs, survey) if is_asked else None
+
+        def examine(run: OpenRun) -> Findings:
+            notes = list(_notes(run))
+            found = problems(run, ranked, stale) if is_asked else []
+            files, damage = len(run.listing.files), list(map(str, run.damage))
+            return Findings(names[run], run.status, files, damage, [p.text for p in found], notes)
+
+        return survey(runs, None, examine)
+
+
+def _notes(run: OpenRun) -> Iterator[str]:
+    restarted = {}
+    for key in run.keys():
+        late = _late_steps(run.find(key, "scalar"))  # first, so that one curve is held at a time
+        series = measured(run.scalars(*key, x="step"))
+        if not is_further_reduction(series):
+            yield from (f"{label(key)}: {note}" for note in _oddities(series, late))
+            restarted |= {label(key): series.superseded} if series.superseded else {}
+        del series
     if restarted:
         points = counted(sum(restarted.values()), "point")
-        notes.append(f"{some(list(restarted))}: {points} superseded by a restart")
-    damage = [str(each) for file in files for each in file.damage]
-    return Findings(name, status, len(files), damage, problems, [*notes, *_unfinished(files)])
+        yield f"{some(list(restarted))}: {points} superseded by a restart"
+    yield from _unfinished(run.listing.files)
 
 
-def _problems(run: OpenRun, ending_in_nan: list[Key], stale: float | None) -> Iterator[str]:
-    status = run.status
-    if status == "failed":
-        yield f"failed with {cause(run.error)}" if run.error else "failed"
-    elif status == "killed":
-        yield "was killed"
-    elif status == "running" and stale is not None:
-        # A run that has just resumed has not been silent for the time that it was down.
-        since = max(_last_logged(run), run.attempts[-1].started)
-        silence = time() - since
-        if silence >= stale:
-            has_stack = has_stalls(run)
-            advice = f"; its {STALLS.name} says where it waits" if has_stack else ""
-            yield f"is running, but has logged nothing for {duration(silence)}{advice}"
-    if ending_in_nan:
-        yield f"the last value is NaN in {some([label(key) for key in ending_in_nan])}"
-
-
-def has_stalls(run: OpenRun) -> bool:
-    """Whether the monitor has recorded a stall. This opens no file of another key's directory."""
-    return any((STALLS, "text") in file.labels for file in run.listing.candidates(STALLS))
-
-
-def _last_logged(run: OpenRun) -> float:
-    """When the program last logged anything, whether a scalar, a text or other media."""
-    latest = -math.inf
-    for kind in get_args(Kind):
-        for key in filterfalse(is_monitored, run.keys(kind)):
-            stored = run.find(key, kind)
-            for _, points in stored.parts if stored else ():
-                latest = max(latest, float(points.wall_times.max()))
-    return latest
-
-
-def _ends_in_nan(series: Series, stored: Stored | None) -> bool:
-    """The deviation of one value is NaN too, so a reduced key is judged by what was logged."""
-    if not len(series):
-        return False
-    if stored and series.definition and series.definition.reduce:
-        last = series.steps[-1]
-        return any(np.isnan(own.values[own.steps == last]).any() for _, own in stored.parts)
-    return math.isnan(series.values[-1])
-
-
-def _oddities(series: Series, stored: Stored | None) -> Iterator[str]:
-    if stored is not None:
-        yield from _told(_late_steps(stored), "late point")
+def _oddities(series: Series, late: Array) -> Iterator[str]:
+    yield from _told(late, "late point")
     yield from _told(series.steps[np.isnan(series.values)], "NaN value")
     yield from _told(series.steps[np.isinf(series.values)], "infinite value")
 
 
-def _late_steps(stored: Stored) -> Array:
+def _late_steps(stored: Stored | None) -> Array:
     """The steps of late points, and those at which TensorBoard would erase part of a curve."""
     late = [np.empty(0, np.int64)]
-    for _, points in stored.parts:
+    for _, points in stored.parts if stored else ():
         late.append(points.steps[points.roles == Role.LATE])
         shown = points.steps[points.roles == Role.SHOWN]
         late.append(shown[shown < np.maximum.accumulate(shown)])
@@ -177,8 +133,12 @@ def _told(steps: Array, noun: str) -> Iterator[str]:
 def _unfinished(files: list[EventFile]) -> Iterator[str]:
     for file in files:
         end = file.contents.scanned
-        if end < file.size and end not in file.contents.damage:
+        if end < file.size and end not in file.contents.damage and not _is_crash_report(file, end):
             yield (
                 f"{file.store.describe(file.path)} ends in an unfinished record at offset {end}: "
                 "it is being written, or its writer was killed"
             )
+
+
+def _is_crash_report(file: EventFile, offset: int) -> bool:
+    return file.store.read(file.path, offset, offset + len(CRASH_REPORT)) == CRASH_REPORT

@@ -5,7 +5,7 @@ A curve that is merged over the ranks hides all of this.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import filterfalse
 from statistics import median
 from typing import NamedTuple, get_args
@@ -14,12 +14,14 @@ import numpy as np
 
 from aiotb.format.points import Array, Key, Kind, Points, is_monitored
 from aiotb.reading.opened import OpenRun
+from aiotb.reading.stored import Stored
 
 _TIMERS = "time/"
 _WELL_ABOVE = 1.5  # times the median of the other ranks
 _SHORTEST_DELAY = 0.002  # seconds; below this, ranks differ by chance
 _SHORTEST_SILENCE = 2.0  # seconds
 _PAUSES_IN_A_SILENCE = 5
+_RECENT_POINTS = 10_000
 
 
 class Activity(NamedTuple):
@@ -42,22 +44,29 @@ class SlowRank(NamedTuple):
     """The median of the other ranks' means."""
 
 
-def activity_by_rank(run: OpenRun) -> dict[int, Activity]:
-    """The activity of each rank that has logged anything."""
+def activity_by_rank(run: OpenRun, keys: Collection[Key] | None = None) -> dict[int, Activity]:
+    """The activity of each rank that has logged anything, or any of these scalars.
+
+    A point is a sign of life even if it is superseded, as those of ranks that share a folder
+    through `SummaryWriter` are.
+    """
     found: dict[int, list[Activity]] = defaultdict(list)
-    for kind in get_args(Kind):
-        for key in filterfalse(is_monitored, run.keys(kind)):
-            for rank, parts in _points_by_rank(run, key, kind).items():
-                step = max(int(points.steps.max()) for points in parts)
-                wall_time = max(float(points.wall_times.max()) for points in parts)
-                found[rank].append(Activity(step, key, wall_time, _longest_pause(parts[-1])))
-    return {
-        rank: max(own, key=lambda each: each.step)._replace(
-            wall_time=max(each.wall_time for each in own),
-            longest_pause=min(each.longest_pause for each in own),
-        )
-        for rank, own in sorted(found.items())
-    }
+    for kind in get_args(Kind) if keys is None else ["scalar"]:
+        for key in filterfalse(is_monitored, run.keys(kind) if keys is None else keys):
+            for rank, stored in by_rank(run, run.stored(key, kind)).items():
+                points = max((p.points for p in stored.parts), key=lambda own: own.wall_times.max())
+                step, wall_time = int(points.steps.max()), float(points.wall_times.max())
+                found[rank].append(Activity(step, key, wall_time, _longest_pause(points)))
+    began = {each.rank: each.beginning.wall_time for folder in run.journals for each in folder}
+    return {rank: _in_all(own, began.get(rank, 0)) for rank, own in sorted(found.items())}
+
+
+def _in_all(activities: list[Activity], began: float) -> Activity:
+    """An earlier attempt may have come further than this one has."""
+    return max(activities, key=lambda each: (each.wall_time >= began, each.step))._replace(
+        wall_time=max(each.wall_time for each in activities),
+        longest_pause=min(each.longest_pause for each in activities),
+    )
 
 
 def fallen_silent(run: OpenRun, activities: dict[int, Activity]) -> list[int]:
@@ -84,17 +93,18 @@ def timers(run: OpenRun) -> Iterator[Key]:
             yield key
 
 
-def slow_timers(run: OpenRun) -> dict[Key, SlowRank]:
+def slow_timers(run: OpenRun, keys: Collection[Key] | None = None) -> dict[Key, SlowRank]:
     """The timers that have a slow rank, with the one that loses the most time first."""
-    found = [(key, slow) for key in timers(run) if (slow := slowest_rank(run, key))]
+    asked = (key for key in timers(run) if keys is None or key in keys)
+    found = [(key, slow) for key in asked if (slow := slowest_rank(run, key))]
     return dict(sorted(found, key=lambda pair: pair[1].others - pair[1].seconds))
 
 
 def slowest_rank(run: OpenRun, key: Key, step: int | None = None) -> SlowRank | None:
     """The rank whose time is well above the others', at one step or over all, if there is one."""
     means = {}
-    for rank in _points_by_rank(run, key, "scalar"):
-        series = run.of_rank(rank).scalars(*key, x="step")
+    for rank, stored in by_rank(run, run.of_rank(None).find(key, "scalar")).items():
+        series = stored.series()
         seconds = series.values if step is None else series.values[series.steps == step]
         if np.isfinite(seconds).any():
             means[rank] = float(seconds[np.isfinite(seconds)].mean())
@@ -106,16 +116,24 @@ def slowest_rank(run: OpenRun, key: Key, step: int | None = None) -> SlowRank | 
     return slow if is_slow else None
 
 
-def _points_by_rank(run: OpenRun, key: Key, kind: Kind) -> dict[int, list[Points]]:
-    """A `SummaryWriter`'s files have no rank, but its journal knows the launcher's."""
-    stored = run.find(key, kind)
-    by_rank = defaultdict(list)
-    shared = {each.path: each for row in run.journals for each in row if not each.has_own_file}
-    for file, points in stored.parts if stored else ():
-        by_rank[shared[file.path].rank if file.path in shared else file.rank].append(points)
-    return by_rank
+def by_rank(run: OpenRun, stored: Stored | None) -> dict[int, Stored]:
+    """Each rank's points. A `SummaryWriter`'s files have no rank, but its journal has."""
+    if stored is None:
+        return {}
+    ranks = run.remembered("ranks of attempts", lambda: _ranks_of_attempts(run))
+    parts = defaultdict(list)
+    for part in stored.parts:
+        file = part.file
+        rank = file.rank if file.stores_keys else ranks.get(file.notes.attempt, file.rank)
+        parts[rank].append(part)
+    return {rank: stored._replace(parts=own) for rank, own in parts.items()}
+
+
+def _ranks_of_attempts(run: OpenRun) -> dict[str, int]:
+    return {journal.attempt: journal.rank for folder in run.journals for journal in folder}
 
 
 def _longest_pause(points: Points) -> float:
-    pauses: Array = np.diff(points.wall_times)[np.diff(points.steps) != 0]
+    steps, wall_times = points.steps[-_RECENT_POINTS:], points.wall_times[-_RECENT_POINTS:]
+    pauses: Array = np.diff(wall_times)[np.diff(steps) != 0]
     return float(pauses.max()) if len(pauses) else math.inf

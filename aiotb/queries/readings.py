@@ -5,7 +5,7 @@ given place, and whether it has diverged.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from aiotb.format.points import Array, Definition, Key, is_monitored, reduced_na
 from aiotb.queries.keys import Pattern, interest, meant_by, sought
 from aiotb.reading.direction import LOSS_GLOBS, Direction, direction, is_loss
 from aiotb.reading.opened import OpenRun
-from aiotb.reading.series import Point, Series, is_further_reduction, part_of
+from aiotb.reading.series import Point, Series, is_further_reduction, measured, part_of, places_of
 from aiotb.render.thinning import sparkline
 
 _POINTS_FOR_INTERVAL = 100
@@ -33,21 +33,52 @@ class Glance(NamedTuple):
     trend: str
     ranks: tuple[int, ...]
     superseded: int
+    axis: str
+    """The key that the curve was defined along, or else "step"."""
+    place: float | None
+    """Of the last point, on that axis."""
+    best_place: float | None
 
     @staticmethod
     def at(series: Series, higher_is_better: bool | None = None, trend_width: int = 0) -> "Glance":
+        series = measured(series)
         way = direction(series.key.name, [series.definition], higher_is_better)
+        best, places = series.best(way.higher_is_better), places_of(series)
+        has_axis = places is not series.steps and len(series) > 0 and math.isfinite(places[-1])
+        places = places if has_axis else series.steps
         return Glance(
             last=float(series.values[-1]) if len(series) else None,
             step=int(series.steps[-1]) if len(series) else None,
-            best=series.best(way.higher_is_better),
+            best=best,
             direction=way,
             points=len(series),
             wall_time=float(np.fmax.reduce(series.wall_times, initial=-math.inf)),
             trend=sparkline(series.values, trend_width) if trend_width else "",
             ranks=series.ranks,
             superseded=0 if is_further_reduction(series) else series.superseded,
+            axis=series.x_name if has_axis else "step",
+            place=_exact(places[-1]) if len(series) else None,
+            best_place=best and _exact(places[(series.values == best.value).argmax()]),
         )
+
+
+def furthest(glances: Mapping[Key, Glance]) -> Glance | None:
+    """The curve that shows how far a run has come, on the axis of the key that would rank it.
+
+    The monitor's keys have steps of their own, and go on while the program hangs.
+    """
+    logged = {key: each for key, each in glances.items() if each.points and not is_monitored(key)}
+    if not logged:
+        return None
+    axis = logged[min(logged, key=interest)].axis
+    ahead = max((g for g in logged.values() if g.axis == axis), key=lambda each: each.place or 0)
+    return ahead._replace(wall_time=max(each.wall_time for each in logged.values()))
+
+
+def _exact(place: Any) -> float | None:
+    """A count is an integer, though an axis stores it as a float."""
+    number: float = place.item()
+    return None if not math.isfinite(number) else int(number) if number % 1 == 0 else number
 
 
 class Reading(NamedTuple):

@@ -1,37 +1,49 @@
 """What `aiotb show` tells of a run: a few figures of each curve, and its last tables and texts."""
 
-import math
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from aiotb.format.media import decode_table
+from aiotb.attempts.status import Attempt
 from aiotb.format.media.tables import Row
-from aiotb.format.points import Key, Kind, is_monitored
-from aiotb.queries import grouping
-from aiotb.queries.readings import Glance
+from aiotb.format.points import STALLS, Key, Kind
+from aiotb.format.secrets import masked
+from aiotb.queries import grouping, health
+from aiotb.queries.monitored import Stall, stalls
+from aiotb.queries.readings import Glance, furthest
+from aiotb.queries.samples import Table
+from aiotb.queries.verdict import Launch, Verdict, launches, outcome_of, short_cause, verdict
 from aiotb.reading.opened import OpenRun
 
 
 class Summary(NamedTuple):
-    """All that `show` keeps of one run."""
+    """All that `show` keeps of one run, so that it need not hold the points."""
 
-    name: str
     status: str
+    cause: str
+    """What ended it badly, in a few words, or nothing."""
     error: str | None
     hparams: dict[str, Any]
+    labels: tuple[str, ...]
+    note: str | None
     glances: dict[Key, Glance]
+    stalls: list[Stall]
 
     @property
-    def step(self) -> int | None:
-        return max((each.step for each in self._logged() if each.step is not None), default=None)
+    def furthest(self) -> Glance | None:
+        return furthest(self.glances)
 
-    @property
-    def wall_time(self) -> float:
-        return max((each.wall_time for each in self._logged()), default=-math.inf)
 
-    def _logged(self) -> list[Glance]:
-        """The monitor's keys have steps of their own, and go on while the program hangs."""
-        return [glance for key, glance in self.glances.items() if not is_monitored(key)]
+class Story(NamedTuple):
+    """What more `show` tells of a run that it shows by itself, or as JSON."""
+
+    verdict: Verdict
+    attempts: list[Attempt]
+    launches: list[Launch]
+    tables: list[Key]
+    warnings: list[str]
+    """The program's alerts, and jobs that had the run open at once."""
 
 
 class Latest(NamedTuple):
@@ -39,7 +51,7 @@ class Latest(NamedTuple):
 
     run: str
     key: Key
-    step: int
+    step: int | None
     content: list[Row] | str
 
 
@@ -64,12 +76,10 @@ def split_patterns(
 def latest_tables(runs: Mapping[str, OpenRun], patterns: list[str]) -> Iterator[Latest]:
     for name, run in runs.items() if patterns else ():
         for key in run.keys("table", patterns):
-            found = run.find(key, "table")
-            if found and found.parts:
-                step = max(int(part.points.steps.max()) for part in found.parts)
-                tables = [decode_table(value) for *_, value in found.values(start=step)]
-                rows = [row for table in tables for row in table]  # each rank may have one
-                yield Latest(name, key, step, rows)
+            with contextlib.suppress(KeyError):  # all of it is superseded
+                table = Table(name, run, key)
+                rows = [sample.cells for sample in table.at(table.steps[-1])]
+                yield Latest(name, key, table.steps[-1], rows)
 
 
 def latest_texts(
@@ -78,16 +88,43 @@ def latest_texts(
     """Those at each key's highest step or, if `everything`, at all of its steps."""
     for name, run in runs.items() if patterns else ():
         for key in run.keys("text", patterns):
+            if key == STALLS:
+                yield from _latest_stalls(name, run, everything)
+                continue
             texts = run.records(key, "text")
             for text in texts:
                 if everything or text.step == texts[-1].step:
                     yield Latest(name, key, text.step, text.value)
 
 
+def _latest_stalls(name: str, run: OpenRun, everything: bool) -> Iterator[Latest]:
+    """Each rank's last one. A stall may be stored as two texts, and under no step of the run's."""
+    found = stalls(run)
+    for stall in found if everything else {each.rank: each for each in found}.values():
+        yield Latest(name, STALLS, stall.step, stall.text)
+
+
 def summary_of(
-    name: str, run: OpenRun, keys: Sequence[Key], higher_is_better: bool | None, trend_width: int
+    run: OpenRun, keys: Sequence[Key], higher_is_better: bool | None, trend_width: int
 ) -> Summary:
-    glances = {
-        key: Glance.at(run.scalars(*key, x="step"), higher_is_better, trend_width) for key in keys
-    }
-    return Summary(name, run.status, run.error, grouping.hparams_of(run), glances)
+    glances = {key: Glance.at(run.scalars(*key), higher_is_better, trend_width) for key in keys}
+    outcome = outcome_of(run)
+    about = masked(outcome.error), grouping.hparams_of(run), run.labels, masked(run.note)
+    status = outcome.status if run.journals else run.status  # another tool may record one
+    return Summary(status, short_cause(outcome), *about, glances, stalls(run))
+
+
+def story_of(run: OpenRun, summary: Summary, with_tables: bool) -> Story:
+    """To list the tables takes a look at every key, which a question about a few can do without."""
+    attempts = [
+        replace(each, **masked({"error": each.error, "hparams": each.hparams}))
+        for each in run.attempts
+        if run.rank in (None, each.rank)
+    ]
+    return Story(
+        verdict(run, summary.glances),
+        attempts,
+        launches(run),
+        run.keys("table") if with_tables else [],
+        [each.text for each in (*health.alerts(run), *health.clashes(run))],
+    )

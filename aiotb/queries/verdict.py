@@ -4,9 +4,8 @@
 verdict on 256 ranks is as short as that on one: it names one rank, and counts the others.
 """
 
-import contextlib
-import math
 from collections import Counter
+from collections.abc import Collection, Mapping
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
@@ -26,12 +25,14 @@ from aiotb.attempts.status import (
 )
 from aiotb.format.points import Key, is_monitored
 from aiotb.format.secrets import masked
-from aiotb.queries import ranks
+from aiotb.queries.ranks import Activity, activity_by_rank, by_rank, fallen_silent, slow_timers
+from aiotb.queries.readings import Glance, furthest
 from aiotb.reading.opened import OpenRun
-from aiotb.reading.series import Series
-from aiotb.render.wording import age, cause, counted, duration, label, number
+from aiotb.reading.series import part_of
+from aiotb.render.wording import age, cause, counted, duration, label, number, place
 
-_MEMORY, _CGROUP, _CGROUP_LIMIT = "rss_bytes", "cgroup_bytes", "cgroup_limit_bytes"
+_MEMORY, _CGROUP = "system/rss_bytes", "system/cgroup_bytes"
+_CGROUP_LIMIT = "system/cgroup_limit_bytes"
 
 
 class Verdict(NamedTuple):
@@ -59,32 +60,34 @@ class Launch(NamedTuple):
     """The rank that went wrong first, then the other troubled ones, then the rest by rank."""
 
 
-def verdict(run: OpenRun) -> Verdict:
-    """The verdict on a run or, on a view of one rank, on that rank."""
-    whole = run.of_rank(None)
-    outcome = outcome_of(run)
-    activities = ranks.activity_by_rank(whole)
-    silent = [each for each in _silent(whole, outcome, activities) if each.status != "finished"]
+def verdict(run: OpenRun, glances: Mapping[Key, Glance] | None = None) -> Verdict:
+    """The verdict on a run or, on a view of one rank, on that rank.
+
+    A caller that has glanced at some curves passes them, and then no other curve is read.
+    """
+    whole, outcome = run.of_rank(None), outcome_of(run)
+    keys = None if glances is None else tuple(glances)
+    activities = {}
+    if outcome.has_ranks and outcome.status != "finished":
+        activities = whole.remembered(("activity", keys), lambda: activity_by_rank(whole, keys))
+    silent = _silent(whole, outcome, activities)
     subject = outcome.outcomes[0] if outcome.status in BAD_ENDS else None
     if subject and subject.signal == "SIGTERM":  # a job that hangs is ended on all ranks at once
         subject = next((each for each in silent if each.status in BAD_ENDS), subject)
 
-    details = []
-    if subject is None:
-        parts = [] if outcome.status == "unknown" else [outcome.status]
-    else:
-        parts = [_ending(subject, outcome), f"on {subject.journal.host}"]
-        details += _memory(whole, subject) if subject.error is None else []
-        details += _other_ranks(outcome, subject)
-    rank = subject.journal.rank if subject else run.rank
-    parts += _progress(whole, activities, rank, subject)
+    status = outcome.status if run.journals else run.status  # another tool may record one
+    state, details = "" if status == "unknown" else str(status), []
+    if subject is not None:
+        state = f"{_ending(subject, outcome)}, on {subject.journal.host}"
+        details += [*_memory(whole, subject), *_other_ranks(outcome, subject)]
     details += _silence(whole, silent, activities)
-    details += _slowness(whole) if run.rank is None else []
+    if outcome.has_ranks and run.rank is None:
+        details += whole.remembered(("slowness", keys), lambda: _slowness(whole, keys))
+    own = activities.get(subject.journal.rank) if subject else None
+    headline = " ".join(filter(None, [state, _progress(run, glances, subject, own)]))
 
-    described = [attempt_of(each.journal, {}) for each in outcome.outcomes if _has_origin(each)][:1]
-    origin = [(each.command, each.commit, each.clean) for each in described] or [(None,) * 3]
-    error = subject and subject.error
-    return Verdict(outcome.status, *masked((", ".join(parts), details, error)), *origin[0])
+    told = masked((headline, details, subject and subject.error))
+    return Verdict(status, *told, *_origin(outcome))
 
 
 def outcome_of(run: OpenRun) -> RunOutcome:
@@ -93,12 +96,17 @@ def outcome_of(run: OpenRun) -> RunOutcome:
     return RunOutcome([each for each in outcomes if run.rank in (None, each.journal.rank)])
 
 
-def short_cause(run: OpenRun) -> str | None:
-    """What ended a run badly, and on which rank, from its journals alone."""
-    outcome = outcome_of(run)
+def short_cause(outcome: RunOutcome) -> str:
+    """What ended a run badly, and on which rank, by its journals alone. It may be empty."""
     if outcome.status not in BAD_ENDS:
-        return None
-    return masked(_ending(outcome.outcomes[0], outcome))
+        return ""
+    first = outcome.outcomes[0]
+    return masked(what_ended(first, first.journal.rank if outcome.has_ranks else None))
+
+
+def with_cause(status: str, what: str) -> str:
+    """The status, and then what `short_cause` or `what_ended` has said."""
+    return what if what == NO_SIGNAL else ", ".join(filter(None, [status, what]))
 
 
 def launches(run: OpenRun) -> list[Launch]:
@@ -117,79 +125,89 @@ def launches(run: OpenRun) -> list[Launch]:
 
 
 def what_ended(attempt: Attempt | Outcome, rank: int | None = None) -> str:
-    """Such as "rank 5 died of SIGSEGV in fused_loss (model.py:88)", or "ValueError: bad shape"."""
+    """Such as "rank 5 died of SIGSEGV", or "ValueError: bad shape"."""
     who = "" if rank is None else f"rank {rank} "
     if attempt.signal:
-        verb = "died of" if attempt.status == "killed" else "got"
-        return f"{who}{verb} {attempt.signal}{_where(attempt.error, ' in ')}"
+        return f"{who}{'died of' if attempt.status == 'killed' else 'got'} {attempt.signal}"
     if attempt.error:
-        return f"{who and f'{who}raised '}{cause(attempt.error)}{_where(attempt.error, ', in ')}"
+        return f"{who and f'{who}raised '}{cause(attempt.error)}"
     if attempt.status == "killed":
         return f"{who}was {NO_SIGNAL}" if who else NO_SIGNAL
     return f"{who}was {attempt.status}" if who else ""
 
 
-def place_on_axis(series: Series, position: int = -1) -> str:
-    """Such as "step 40", or "tokens 2e+09" where the key has an axis of its own."""
-    x = series.x[position]
-    if series.x_name in ("step", "time") or not math.isfinite(x):
-        return f"step {series.steps[position]}"
-    return f"{series.x_name} {int(x) if x == int(x) and abs(x) < 1e9 else number(x)}"
+def where_in(stack: str) -> str:
+    """Such as "fused_loss (model.py:88)". It is empty if the text has no frame."""
+    frame = stacks.place_of(stack)
+    if frame is None:
+        return ""
+    file = PureWindowsPath(frame.file).name  # which knows both kinds of slash
+    return f"{frame.function} ({file}:{frame.line})"
 
 
 def _ending(subject: Outcome, outcome: RunOutcome) -> str:
     what = what_ended(subject, subject.journal.rank if outcome.has_ranks else None)
-    return what if what == NO_SIGNAL else ", ".join(filter(None, [outcome.status, what]))
+    where = where_in(subject.error or "")
+    link = " in " if subject.signal else ", in "  # an exception's message has words of its own
+    return with_cause(outcome.status, what) + (where and link + where)
 
 
-def _where(error: str | None, before: str) -> str:
-    frame = stacks.place_of(error or "")
-    if frame is None:
-        return ""
-    file = PureWindowsPath(frame.file).name  # which knows both kinds of slash
-    return f"{before}{frame.function} ({file}:{frame.line})"
-
-
-def _has_origin(outcome: Outcome) -> bool:
-    return outcome.journal.last_note("origin") is not None
+def _origin(outcome: RunOutcome) -> tuple[str | None, str | None, bool | None]:
+    """The command and the commit. The monitor may have run on one rank only."""
+    for each in outcome.outcomes:
+        if each.journal.last_note("origin") is not None:
+            attempt = attempt_of(each.journal, {})
+            return masked(attempt.command), attempt.commit, attempt.clean
+    return None, None, None
 
 
 def _progress(
-    run: OpenRun, activities: dict[int, ranks.Activity], rank: int | None, subject: Outcome | None
-) -> list[str]:
-    """The last step and its age: those of the rank if it has logged, or else those of the run."""
-    own = [activities[rank]] if rank in activities else list(activities.values())
-    if own:
-        furthest = max(own, key=lambda each: each.step)
-        place, wall_time = _place(run, furthest), max(each.wall_time for each in own)
-    else:  # another tool's log has curves, and no ranks
-        curves = (run.scalars(*key) for key in run.keys() if not is_monitored(key))
-        ends = [(c.steps[-1], c.wall_times[-1], place_on_axis(c)) for c in curves if len(c)]
-        if not ends:
-            return []
-        _, wall_time, place = max(ends)
-    if subject and wall_time < subject.journal.beginning.wall_time - 1:
-        place, wall_time = f"{place} of an earlier launch", subject.journal.beginning.wall_time
+    run: OpenRun,
+    glances: Mapping[Key, Glance] | None,
+    subject: Outcome | None,
+    activity: Activity | None,
+) -> str:
+    """Such as "(step 40, 2h ago)": of the rank that is named if it has logged, or of the run."""
+    if activity is not None:
+        reached, wall_time = _place(run, activity), activity.wall_time
+    else:
+        last = run.remembered("furthest", lambda: _furthest(run)) if glances is None else None
+        last = last or furthest(glances or {})
+        if last is None:
+            return ""
+        reached, wall_time = f"{last.axis} {place(last.place)}", last.wall_time
+    if subject and run.restart_times and wall_time < subject.journal.beginning.wall_time:
+        reached, wall_time = f"{reached} of an earlier launch", subject.journal.beginning.wall_time
     since = age((subject and subject.ended) or wall_time)
-    return [f"at {place}", *([] if since == "-" else [f"{since} ago"])]
+    return f"({reached})" if since == "-" else f"({reached}, {since} ago)"
 
 
-def _place(run: OpenRun, activity: ranks.Activity) -> str:
-    stored = run.find(activity.key, "scalar")
+def _furthest(run: OpenRun) -> Glance | None:
+    keys = (key for key in run.keys() if not is_monitored(key))
+    return furthest({key: Glance.at(run.scalars(*key)) for key in keys})
+
+
+def _place(run: OpenRun, activity: Activity) -> str:
+    """Where a rank stood, on the key's own axis if it has one."""
+    stored = run.find(activity.key, "scalar") if activity.key in run.keys() else None
     if stored and stored.definition and stored.definition.x:
         series = run.scalars(*activity.key)
-        return place_on_axis(series, int(series.steps.searchsorted(activity.step, "right")) - 1)
+        glance = Glance.at(part_of(series, series.steps <= activity.step))
+        return f"{glance.axis} {place(glance.place)}"
     return f"step {activity.step}"
 
 
 def _memory(run: OpenRun, subject: Outcome) -> list[str]:
     """Memory is the usual reason for a SIGKILL."""
+    if subject.status != "killed" or subject.signal:
+        return []
     last = {}
-    for name in (_MEMORY, _CGROUP, _CGROUP_LIMIT):
-        with contextlib.suppress(KeyError, IndexError):
-            series = run.of_rank(subject.journal.rank).scalars(*Key(f"system/{name}"), x="step")
-            last[name] = series.values[series.wall_times >= subject.journal.beginning.wall_time][-1]
-    if subject.status != "killed" or _MEMORY not in last:
+    for key in run.keys("scalar", [_MEMORY, _CGROUP, _CGROUP_LIMIT]):
+        stored = by_rank(run, run.find(key, "scalar")).get(subject.journal.rank)
+        points = stored and stored.parts[-1].points
+        if points and points.wall_times[-1] >= subject.journal.beginning.wall_time:
+            last[key.name] = points.values[-1]
+    if _MEMORY not in last:
         return []
     sentence = f"Its last memory figure, with its workers, was {_bytes(last[_MEMORY])}"
     if _CGROUP in last and _CGROUP_LIMIT in last:
@@ -217,23 +235,19 @@ def _fate(outcome: Outcome) -> str:
     return outcome.status
 
 
-def _silent(
-    run: OpenRun, outcome: RunOutcome, activities: dict[int, ranks.Activity]
-) -> list[Outcome]:
+def _silent(run: OpenRun, outcome: RunOutcome, activities: dict[int, Activity]) -> list[Outcome]:
     """The ranks that fell silent in their latest attempt, and had not simply ended by then."""
     by_rank = {each.journal.rank: each for each in outcome.outcomes}
     return [
         each
-        for rank in ranks.fallen_silent(run, activities)
+        for rank in fallen_silent(run, activities)
         if (each := by_rank.get(rank))
         and activities[rank].wall_time >= each.journal.beginning.wall_time
         and (each.status == "running" or each.signal == "SIGTERM")
     ]
 
 
-def _silence(
-    run: OpenRun, silent: list[Outcome], activities: dict[int, ranks.Activity]
-) -> list[str]:
+def _silence(run: OpenRun, silent: list[Outcome], activities: dict[int, Activity]) -> list[str]:
     if not silent:
         return []
     rank = silent[0].journal.rank
@@ -246,10 +260,9 @@ def _silence(
     ]
 
 
-def _slowness(run: OpenRun) -> list[str]:
-    """The ranks that wait for a slow one look slow in a timer of their own, but not one alone."""
+def _slowness(run: OpenRun, keys: Collection[Key] | None) -> list[str]:
     return [
         f"In {label(key)}, rank {slow.rank} is the slowest: {number(slow.seconds)} s a step, "
         f"against {number(slow.others)} s on the others."
-        for key, slow in list(ranks.slow_timers(run).items())[:3]
+        for key, slow in list(slow_timers(run, keys).items())[:3]
     ]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from rich.text import Text
 
 from aiotb.format.escapes import printable
-from aiotb.render.wording import cause
 
 GAP = 2
 
@@ -21,11 +20,11 @@ def styled(status: str) -> Text:
     return Text(status, _STYLES.get(status, ""))
 
 
-def status_line(name: str, status: str, error: str | None) -> Text:
+def status_line(name: str, status: str, words: str) -> Text:
+    """A run's name, and words that begin with its status if that is known."""
     if status == "unknown":
-        return plain(name)
-    reason = f", {cause(error)}" if error else ""
-    return Text.assemble(plain(f"{name}: "), styled(status), plain(reason))
+        return plain(f"{name} {words.removeprefix(status)}".rstrip())
+    return Text.assemble(plain(f"{name}: "), styled(status), plain(words.removeprefix(status)))
 
 
 class Column(NamedTuple):

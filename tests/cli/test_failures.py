@@ -30,7 +30,7 @@ def test_show_and_check_lead_to_the_stack_of_a_stall(cli):
     assert "older" not in latest
     assert "older" in cli("show", "run", "--key", "system/stalls", "--all").out
     (answer,) = json.loads(cli("show", "run", "--key", "system", "--json").out)
-    assert [text["step"] for text in answer["texts"]] == [2]
+    assert [text["text"] for text in answer["texts"]] == ["in wait_for_reply\n\x1b[2J"]
 
 
 def test_the_deviation_of_a_single_value_is_not_taken_for_divergence(cli):

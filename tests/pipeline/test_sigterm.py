@@ -296,7 +296,7 @@ def test_a_logger_that_opens_after_the_signal_is_not_interrupted(tmp_path):
         ("libc.signal(15, EXIT_IN_C); logged().close()", 15),
         ("logger = logged(); libc.signal(15, EXIT_IN_C)", 15),
         (
-            "logger = logged(); libc.signal(15, EXIT_IN_C); logger.close(); logged(path='b').close()",
+            "logger = logged(); libc.signal(15, EXIT_IN_C); logger.close(); logged(path='b')",
             15,
         ),
         ("logger = logged(); signal.signal(15, lambda *_: sys.exit(7)); logger.close()", 7),

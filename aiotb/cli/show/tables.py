@@ -1,35 +1,48 @@
 """The tables of `aiotb show`: one of the runs, and one of their keys."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rich.text import Text
 
 from aiotb.attempts.status import BAD_ENDS
+from aiotb.format.escapes import printable
 from aiotb.format.points import Key
 from aiotb.queries import grouping
 from aiotb.queries.keys import in_order
 from aiotb.queries.readings import Glance
 from aiotb.queries.summaries import Summary
 from aiotb.render.tables import Column, laid_out, plain, styled, width_of
-from aiotb.render.wording import age, cause, counted, label, number, setting, shortened, tally
+from aiotb.render.wording import (
+    age,
+    counted,
+    label,
+    number,
+    place,
+    setting,
+    shortened,
+    tally,
+)
 
 _MOST_RUNS, _MOST_HPARAMS, _MOST_ERRORS = 16, 12, 3
 _LONGEST_VALUE = 32  # characters
 
 
-def run_table(summaries: Sequence[Summary], width: int, everything: bool) -> Iterator[Text]:
+def run_table(summaries: Mapping[str, Summary], width: int, everything: bool) -> Iterator[Text]:
     """Of many runs, those that need attention are shown first, and the others are counted."""
-    differing = grouping.differing({summary.name: summary.hparams for summary in summaries})
-    by_urgency = sorted(summaries, key=_urgency)
-    hidden = [] if everything else by_urgency[_MOST_RUNS:]
-    hidden_names = {summary.name for summary in hidden}
-    shown = [summary for summary in summaries if summary.name not in hidden_names]
+    differing = grouping.differing({run: summary.hparams for run, summary in summaries.items()})
+    by_urgency = sorted(summaries, key=lambda run: _urgency(summaries[run]))
+    hidden = set() if everything else set(by_urgency[_MOST_RUNS:])
+    shown = {run: summary for run, summary in summaries.items() if run not in hidden}
 
-    names = list(dict.fromkeys(name for summary in shown for name in differing[summary.name]))
-    hparams = [_hparam_column(name, shown, everything) for name in names]
-    columns = _state_columns(shown)
+    names = list(dict.fromkeys(name for run in shown for name in differing[run]))
+    hparams = [
+        _text_column(name, [each.hparams.get(name, "-") for each in shown.values()], everything)
+        for name in names
+    ]
+    columns = _state_columns(shown, everything)
     turned = _turned(columns[0], hparams if everything else hparams[:_MOST_HPARAMS])
     if len(names) > len(shown) and width_of(turned) <= width:
         yield from [*laid_out(columns), Text(), *laid_out(turned)]
@@ -44,13 +57,13 @@ def run_table(summaries: Sequence[Summary], width: int, everything: bool) -> Ite
         yield from laid_out(columns)
 
     if hidden:
-        statuses = tally(summary.status for summary in hidden)
+        statuses = tally(summaries[run].status for run in by_urgency if run in hidden)
         yield Text(f"And {counted(len(hidden), 'more run')} ({statuses}): use --all.", "dim")
     if left_out:
         yield plain(f"No room for {counted(len(left_out), 'hparam')}: use --all.", "dim")
-    failed = [summary for summary in shown if summary.error and summary.status == "failed"]
-    for summary in failed if everything else failed[:_MOST_ERRORS]:
-        yield plain(f"{summary.name}: {cause(summary.error or '')}", "red")
+    failed = [run for run, each in shown.items() if each.cause and each.status != "interrupted"]
+    for run in failed if everything else failed[:_MOST_ERRORS]:
+        yield plain(f"{run}: {shown[run].cause}", "red")
 
 
 def _urgency(summary: Summary) -> int:
@@ -60,21 +73,39 @@ def _urgency(summary: Summary) -> int:
     return 1 if summary.status == "running" else 2
 
 
-def _state_columns(summaries: Sequence[Summary]) -> list[Column]:
-    steps = [Text("-" if each.step is None else str(each.step)) for each in summaries]
-    ages = [Text(age(each.wall_time)) for each in summaries]
-    return [
-        Column([Text("run")], [plain(each.name) for each in summaries]),
-        Column([Text("status")], [styled(each.status) for each in summaries]),
-        Column([Text("step")], steps, is_numeric=True),
+def _state_columns(summaries: Mapping[str, Summary], everything: bool) -> list[Column]:
+    ends = [summary.furthest for summary in summaries.values()]
+    axis = _usual_axis(filter(None, ends))
+    places = [plain(_on(axis, end, end.place) if end else "-") for end in ends]
+    ages = [Text(age(end.wall_time) if end else "-") for end in ends]
+    columns = [
+        Column([Text("run")], list(map(plain, summaries))),
+        Column([Text("status")], [styled(each.status) for each in summaries.values()]),
+        Column([plain(axis)], places, is_numeric=True),
         Column([Text("age")], ages, is_numeric=True),
+    ]
+    labels = [",".join(each.labels) for each in summaries.values()]
+    notes = [each.note or "" for each in summaries.values()]
+    marks = {"label": labels, "note": notes}.items()
+    return columns + [
+        _text_column(title, texts, everything) for title, texts in marks if any(texts)
     ]
 
 
-def _hparam_column(name: str, summaries: Sequence[Summary], is_whole: bool) -> Column:
-    texts = [setting(each.hparams.get(name, "-")) for each in summaries]
+def _text_column(title: str, values: Sequence[object], is_whole: bool) -> Column:
+    texts = map(setting, values)
     cells = [plain(text if is_whole else shortened(text, _LONGEST_VALUE)) for text in texts]
-    return Column([plain(name)], cells)
+    return Column([plain(title)], cells)
+
+
+def _usual_axis(glances: Iterable[Glance]) -> str:
+    axes = Counter(glance.axis for glance in glances)
+    return max(axes, key=axes.__getitem__, default="step")
+
+
+def _on(axis: str, glance: Glance, where: float | None) -> str:
+    """A place in a column that is headed by that axis. One on another axis names its own."""
+    return place(where) if axis == glance.axis else f"{glance.axis} {place(where)}"
 
 
 def _turned(runs: Column, hparams: Sequence[Column]) -> list[Column]:
@@ -89,25 +120,26 @@ class _Row(NamedTuple):
     tail: Text | str = ""
 
 
-def run_by_run(summaries: Sequence[Summary], width: int) -> list[Text]:
+def run_by_run(summaries: Mapping[str, Summary], width: int) -> list[Text]:
     """A line for each curve. With several runs, each key is a heading above its runs."""
-    rows = [_Row(Text("key"), ("last", "best", "at step", "count", "age"), "trend")]
-    for key in sorted({key for summary in summaries for key in summary.glances}, key=in_order):
+    axis = _usual_axis(filter(None, (summary.furthest for summary in summaries.values())))
+    rows = [_Row(Text("key"), ("last", "best", f"at {printable(axis)}", "count", "age"), "trend")]
+    for key in sorted({key for each in summaries.values() for key in each.glances}, key=in_order):
         if len(summaries) > 1:
             rows.append(_Row(plain(label(key), "bold")))
-        for summary in summaries:
+        for run, summary in summaries.items():
             if key in summary.glances:
                 glance = summary.glances[key]
-                title = plain(f"  {summary.name}" if len(summaries) > 1 else label(key))
-                rows.append(_Row(title, _figures(glance), Text(glance.trend, "cyan")))
+                title = plain(f"  {run}" if len(summaries) > 1 else label(key))
+                rows.append(_Row(title, _figures(glance, axis), Text(glance.trend, "cyan")))
     return list(_aligned(rows, width))
 
 
-def key_by_key(summaries: Sequence[Summary], keys: Sequence[Key], width: int) -> list[Text]:
+def key_by_key(summaries: Mapping[str, Summary], keys: Sequence[Key], width: int) -> list[Text]:
     """A line for each key, on how the runs' last values are spread."""
     rows = [_Row(Text("last value of"), ("runs", "worst", "median", "best"), "in run")]
     for key in keys:
-        glances = {each.name: each.glances[key] for each in summaries if key in each.glances}
+        glances = {run: each.glances[key] for run, each in summaries.items() if key in each.glances}
         rows.append(_spread(key, glances))
     needed = max(row.title.cell_len for row in rows) + sum(_sizes(rows))
     needed += 2 + max(len(row.tail) for row in rows)
@@ -135,12 +167,12 @@ def _spread(key: Key, glances: Mapping[str, Glance]) -> _Row:
     return _Row(title, figures, plain(best_first[0]))
 
 
-def _figures(glance: Glance) -> tuple[str, ...]:
+def _figures(glance: Glance, axis: str) -> tuple[str, ...]:
     best = glance.best
     return (
         "-" if glance.last is None else number(glance.last),
         f"{number(best.value)} {glance.direction.arrow}" if best else "-",
-        str(best.step) if best else "-",
+        printable(_on(axis, glance, glance.best_place)) if best else "-",
         f"{glance.points:,}",
         age(glance.wall_time),
     )
