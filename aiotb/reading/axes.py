@@ -75,7 +75,7 @@ def _returns(
             return {}
         if not len(own):
             continue
-        goes_on = bool(axis.values[of_axis[-1]] > axis.values[of_axis[0]])
+        goes_on = bool(np.fmax.reduce(axis.values[of_axis]) > axis.values[of_axis[0]])
         if own[0] < reached or (own[0] == reached and has_one_at_each_place):
             returns[launch] = _Return(own[0], goes_on, steps[points[0]])
         if goes_on or own[-1] > reached:

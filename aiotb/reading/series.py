@@ -119,6 +119,20 @@ def places_of(series: Series) -> Array:
     return series.x if isinstance(series._axis, Series) else series.steps
 
 
+def step_at(series: Series, position: int) -> int:
+    """The step of one point, as the program itself would name it.
+
+    An axis that is defined as its own axis says that the stored steps only count calls, as they do
+    under wandb. The step is then the point's place on that axis, if that is a whole number.
+    """
+    axis = series._axis
+    if isinstance(axis, Series) and axis.definition and axis.definition.x == axis.key.name:
+        place = float(part_of(series, np.array([position])).x[0])
+        if place.is_integer() and abs(place) < 2**63:
+            return int(place)
+    return int(series.steps[position])
+
+
 def _paired(series: Series, axis: Series) -> Array:
     """The axis's value for each point. The points of one call share a step and a wall time."""
     order = axis.steps.argsort(kind="stable")
@@ -164,10 +178,8 @@ def overview(series: Series) -> list[str]:
     best = series.best()
     if best is not None:
         arrow = direction(series.key.name, [series.definition]).arrow
-        best_cells = [
-            f"{number(best.value)} {arrow}",
-            _place(places[series.values == best.value][0]),
-        ]
+        at = places[(series.values == best.value).argmax()]
+        best_cells = [f"{number(best.value)} {arrow}", _place(at)]
     return [*last_cells, *best_cells, f"{len(series):,}"]
 
 

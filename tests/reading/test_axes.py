@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import aiotb
+from aiotb.reading.series import step_at
 
 
 def launch(path, first_step, places, value, **options):
@@ -90,3 +91,14 @@ def test_a_key_keeps_the_checkpoints_place_that_only_another_key_logs_again(tmp_
         logger.scalars({"loss": 1, "update": 3}, 11)
     series = aiotb.read(tmp_path).scalars("loss")
     assert (series.x.tolist(), series.values.tolist()) == ([1, 2, 3], [0, 0, 1])
+
+
+@pytest.mark.parametrize(("own_axis", "steps"), [(None, [0, 1]), ("update", [0, 70])])
+def test_an_axis_that_is_its_own_names_the_steps(tmp_path, own_axis, steps):
+    with aiotb.SyncLogger(tmp_path) as logger:
+        logger.define("loss", x="update")
+        logger.define("update", x=own_axis)
+        logger.scalar("loss", 1, 0)
+        logger.scalars({"loss": 1, "update": 70}, 1)
+    series = aiotb.read(tmp_path).scalars("loss")
+    assert [step_at(series, position) for position in (0, -1)] == steps

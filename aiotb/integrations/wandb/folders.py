@@ -110,10 +110,12 @@ def placing(settings: Settings) -> Iterator[Place]:
             raise UsageError(f"a new run was asked for, but {found.folder} has the id {new.id!r}")
         if not found and resume == "must":
             raise UsageError(f"cannot resume: no run in {parent} has the id {new.id!r}")
-        # wandb's shared mode has settings that say which process is which.
-        is_helper = False in (settings.x_primary, settings.x_update_finish_state)
+        # wandb's shared mode has settings that say which process decides the status.
+        said = settings.x_update_finish_state, settings.x_primary
+        decides = next((bool(each) for each in said if each is not None), None)
+        is_helper = decides is False
         if found:
-            joins = is_helper or _has_an_owner(found.folder, insists=bool(settings.x_primary))
+            joins = is_helper or _has_an_owner(found.folder, insists=bool(decides))
             is_resumed = bool(resume or joins or settings.mode == "shared")
             description = _described(found.description, settings, keeping=joins)
             place = Place(found.folder, description, is_resumed, last_kept, joins)

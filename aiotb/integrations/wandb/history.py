@@ -30,7 +30,7 @@ from aiotb.settings import inputs
 from aiotb.storage.threads import on_own_thread
 
 _SUMMARY_PREFIX = "summary/"
-_BUILT_IN_AXES = ("_step", "_runtime", "_timestamp")
+_BUILT_IN_AXES = {"_step": None, "_runtime": "time", "_timestamp": "time"}
 _SYNCED_AXIS = "global_step"  # what wandb calls the step of a `SummaryWriter`'s point
 
 
@@ -72,13 +72,13 @@ class History:
     def define(self, metric: Metric, overwrite: bool) -> Metric:
         """Enter a definition, and apply it to the keys that have been logged already."""
         metric = self._metrics.define(metric, overwrite)
-        if metric.name.endswith("*"):
-            prefix = metric.name.removesuffix("*")
-            for name in self._kinds:
-                if name.startswith(prefix):
-                    self._apply_definition(name)
-        elif metric.name in self._kinds:
-            self._apply_definition(metric.name)
+        prefix = metric.name.removesuffix("*")
+        if prefix == metric.name:
+            covered = self._kinds.keys() & {metric.name, metric.step_metric}
+        else:
+            covered = {n for n in self._kinds if n.startswith(prefix) or n == metric.step_metric}
+        for name in covered:
+            self._apply_definition(name)
         return metric
 
     def store_summary(self, values: Mapping[str, Any]) -> None:
@@ -178,13 +178,17 @@ class History:
 
     def _apply_definition(self, name: str) -> None:
         metric = self._metrics.of(name)
-        if metric is None or self._kinds[name] != "scalar" or name.startswith(_SUMMARY_PREFIX):
+        if metric is None or self._kinds[name] != "scalar":
             return
+        if name.startswith(_SUMMARY_PREFIX):  # it is on the axis of "*", and has no summary itself
+            metric = Metric(name, metric.step_metric)
         axis = metric.step_metric
-        if axis in _BUILT_IN_AXES or (name in self._synced and axis == _SYNCED_AXIS):
-            axis = None
         self._axes.pop(name, None)
-        if axis and metric.step_sync:
+        if axis is None or (name in self._synced and axis == _SYNCED_AXIS):
+            axis = None
+        elif axis in _BUILT_IN_AXES:
+            axis = _BUILT_IN_AXES[axis]
+        elif metric.step_sync:
             self._axes[name] = axis
         about = {"unit": None, "description": None, "higher_is_better": higher_is_better(metric)}
         self._put(instruction(self.session.keys.define(name, None, 0, x=axis, **about)))
@@ -233,6 +237,8 @@ class History:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Only old pickles have a state."""
         History.__init__(self, vars(state["_logger"])["_session"])
+        for metric in state.pop("_metrics"):
+            self._metrics.define(metric, overwrite=True)
         vars(self).update({name: state[name] for name in state.keys() & vars(self).keys()})
 
     def take_up(self, data: dict[str, Any]) -> None:

@@ -34,6 +34,7 @@ def higher_is_better(metric: Metric) -> bool | None:
 class Metrics:
     def __init__(self) -> None:
         self._defined: dict[str, Metric] = {}  # by name, with its "*" if it has one
+        self._axes: set[str | None] = set()
 
     def __iter__(self) -> Iterator[Metric]:
         return iter(self._defined.values())
@@ -50,12 +51,19 @@ class Metrics:
                 goal=new.goal or old.goal,
             )
         self._defined[new.name] = new
+        self._axes.add(new.step_metric)
         return new
 
     def of(self, key: str) -> Metric | None:
-        """The definition of that very key, or else of the longest prefix."""
+        """The definition of that very key, or else of the longest prefix.
+
+        A key that is an axis, and has none, is its own. No table then shows its count of calls.
+        """
         names = [key, *(f"{key[:length]}*" for length in range(len(key), -1, -1))]
-        return next((self._defined[name] for name in names if name in self._defined), None)
+        metric = next((self._defined[name] for name in names if name in self._defined), None)
+        if key in self._axes and not (metric and metric.step_metric):
+            return replace(metric or Metric(key), step_metric=key)
+        return metric
 
 
 class Statistics:
