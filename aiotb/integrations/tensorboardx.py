@@ -12,8 +12,8 @@ from typing import Any, Self
 
 from aiotb import messages
 from aiotb.format import media
-from aiotb.format.media.boxes import image_with_boxes
-from aiotb.format.media.openvino_nodes import openvino_nodes
+from aiotb.format.media.graphs import openvino_nodes
+from aiotb.format.media.images import image_with_boxes
 from aiotb.integrations.summary_writer.methods import MediaWriter
 from aiotb.integrations.summary_writer.targets import Take, take_scalar, torch_step
 from aiotb.settings import inputs

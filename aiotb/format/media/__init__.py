@@ -4,11 +4,9 @@ An encoder checks and copies its inputs at the call, and returns a `Draft` that 
 later. That may be at interpreter exit, so whatever a draft needs is imported at the call.
 """
 
-from aiotb.format.media.figures import figure
-from aiotb.format.media.graphs import graph
+from aiotb.format.media.graphs import Node, graph
 from aiotb.format.media.histograms import Histogram, decode_histogram, histogram
-from aiotb.format.media.images import decode_images, image
-from aiotb.format.media.nodes import Node
+from aiotb.format.media.images import decode_images, figure, image
 from aiotb.format.media.pr_curves import pr_curve
 from aiotb.format.media.sounds import audio
 from aiotb.format.media.tables import decode_table, table

@@ -9,7 +9,7 @@ from google.protobuf import text_format
 from aiotb.format.draft import SideFile
 from aiotb.format.media.arrays import take
 from aiotb.format.media.extras import pillow
-from aiotb.format.media.pixels import saved, take_pixels, tile, to_levels
+from aiotb.format.media.images import saved, take_pixels, tile, to_levels
 from aiotb.format.points import Array
 from aiotb.format.schema import Message, message_class
 

@@ -1,4 +1,4 @@
-"""`Tensor` messages, and the summaries that carry one to a TensorBoard plugin."""
+"""`Tensor` messages, the summaries that carry one to a plugin, and other libraries' messages."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,7 @@ from aiotb.format.draft import Draft
 from aiotb.format.framing import MAX_RECORD_SIZE
 from aiotb.format.media.arrays import take
 from aiotb.format.points import Array
-from aiotb.format.schema import Event, Message, Summary
+from aiotb.format.schema import NOT_A_MESSAGE, Event, Message, Summary
 
 DTYPE_CODES = {
     "float32": 1,
@@ -96,3 +96,19 @@ def decode_strings(value: Message, kind: str) -> list[bytes]:
     if value.tensor.dtype != DTYPE_CODES["string"]:
         raise ValueError(f"the record tagged {value.tag!r} holds no {kind}")
     return list(value.tensor.string_val)
+
+
+def adopt(message: Any, own_class: Any) -> Message:
+    """A copy in `own_class` of a message or of its bytes, with the fields that we do not know.
+
+    Messages do not mix across pools, so another library's cross as bytes.
+    """
+    kind = own_class.DESCRIPTOR.name
+    if hasattr(message, "SerializeToString") and message.DESCRIPTOR.name == kind:
+        message = message.SerializeToString()
+    if not isinstance(message, bytes):
+        raise TypeError(f"expected a {kind} message or its bytes, not {type(message).__name__}")
+    try:
+        return own_class.FromString(message)
+    except NOT_A_MESSAGE as error:  # written out, it would stop TensorBoard from reading on
+        raise ValueError(f"these bytes are not a serialized {kind}") from error

@@ -7,7 +7,7 @@ import numpy as np
 
 from aiotb.format.draft import Draft
 from aiotb.format.media.extras import pillow
-from aiotb.format.media.pixels import picture_event, take_pixels, tile, to_levels
+from aiotb.format.media.images import picture_event, take_pixels, tile, to_levels
 from aiotb.format.points import Array
 from aiotb.format.schema import Message
 

@@ -12,7 +12,7 @@ from time import time
 from typing import Any
 
 from aiotb.format import media
-from aiotb.format.media.boxes import image_with_boxes
+from aiotb.format.media.images import image_with_boxes
 from aiotb.format.media.tensors import tensor as tensor_draft
 from aiotb.integrations.summary_writer.methods import MediaWriter
 from aiotb.integrations.summary_writer.targets import take_scalar

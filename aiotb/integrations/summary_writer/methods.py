@@ -6,15 +6,14 @@ from functools import partial
 from typing import Any
 
 from aiotb.format import media
-from aiotb.format.media.buckets import STANDARD_EDGES, torch_buckets
-from aiotb.format.media.charts import ChartLayout, chart_layout
 from aiotb.format.media.embeddings import embedding
 from aiotb.format.media.extras import require
-from aiotb.format.media.figures import drawn
 from aiotb.format.media.graphs import nodes_of
-from aiotb.format.media.histograms import counted_histogram
+from aiotb.format.media.histograms import STANDARD_EDGES, counted_histogram, torch_buckets
+from aiotb.format.media.images import drawn
 from aiotb.format.media.meshes import mesh
 from aiotb.format.media.pr_curves import counted_pr_curve
+from aiotb.format.media.scalars import ChartLayout, chart_layout
 from aiotb.integrations.summary_writer.core import WriterCore
 from aiotb.integrations.summary_writer.targets import torch_step
 from aiotb.pipeline.caller.packing import instruction

@@ -12,8 +12,8 @@ from importlib import import_module
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from aiotb.format.draft import Draft
-from aiotb.format.media.foreign import adopt
 from aiotb.format.media.scalars import scalar
+from aiotb.format.media.tensors import adopt
 from aiotb.format.schema import Event, Message, Summary
 from aiotb.format.sharded import whole
 from aiotb.pickles import restore

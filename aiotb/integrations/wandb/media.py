@@ -10,7 +10,7 @@ import numpy as np
 
 from aiotb.format.media.arrays import take
 from aiotb.format.media.extras import pillow, require
-from aiotb.format.media.pixels import take_pixels, tile
+from aiotb.format.media.images import take_pixels, tile
 from aiotb.format.points import Array
 from aiotb.integrations.wandb.service import warn_once
 

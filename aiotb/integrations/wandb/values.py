@@ -14,9 +14,8 @@ import numpy as np
 
 from aiotb.format import media
 from aiotb.format.draft import Draft, SideFile
-from aiotb.format.media.galleries import gallery
 from aiotb.format.media.histograms import counted_histogram
-from aiotb.format.media.pixels import saved
+from aiotb.format.media.images import gallery, saved
 from aiotb.integrations.wandb.media import (
     Audio,
     Histogram,

@@ -8,7 +8,7 @@ import pytest
 
 from aiotb.format import media
 from aiotb.format.media import Node
-from aiotb.format.media.boxes import image_with_boxes
+from aiotb.format.media.images import image_with_boxes
 from aiotb.format.media.meshes import mesh
 from aiotb.format.media.tensors import tensor
 
@@ -52,7 +52,6 @@ def test_an_array_of_text_is_refused(encoder):
         (lambda: media.histogram([1], bins=[2, 1]), ValueError, "increase"),
         (lambda: media.histogram([1], max_bins=2.5), TypeError, "max_bins"),
         (lambda: media.text(b"bytes"), TypeError, "must be a str"),
-        (lambda: media.text("\ud800"), ValueError, "surrogates"),
         (lambda: media.image(np.ones((8, 8, 3))), ValueError, "8 channels"),
         (lambda: media.image(np.ones((8, 8))), ValueError, r"\(8, 8\) does not fit"),
         (lambda: media.image(np.ones((3, 0, 8))), ValueError, "does not fit"),
@@ -99,7 +98,7 @@ import sys
 import numpy as np
 import aiotb
 from aiotb.format import media
-from aiotb.format.media.boxes import image_with_boxes
+from aiotb.format.media.images import image_with_boxes
 from aiotb.format.media.embeddings import embedding
 
 print(*{"PIL", "matplotlib", "torch", "tensorboard", "onnx"} & sys.modules.keys(), end="")

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageSequence
 
 from aiotb.format import media
-from aiotb.format.media.boxes import image_with_boxes
+from aiotb.format.media.images import image_with_boxes
 
 RED = [255, 0, 0]
 
