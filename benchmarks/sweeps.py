@@ -12,6 +12,7 @@ from aiotb.cli import main
 from benchmarks.harness import isolated, names, peak_mib, print_table
 
 KEYS, STEPS = names(50), 100
+OTHER_QUESTIONS = {"`--best`": {"best": True}, "`--at`": {"at": STEPS // 2}}
 
 
 def write_sweep(folder, runs, keys, steps, layout="key"):
@@ -23,8 +24,8 @@ def write_sweep(folder, runs, keys, steps, layout="key"):
                 logger.scalars(dict(zip(keys, random.random(len(keys)), strict=True)), step)
 
 
-def winner_by_aiotb(folder):
-    return aiotb.read_runs(folder).summary(KEYS[0]).index[0]
+def winner_by_aiotb(folder, **question):
+    return aiotb.read_runs(folder).summary(KEYS[0], **question).index[0]
 
 
 def winner_by_tbparse(folder):
@@ -49,6 +50,11 @@ def leaderboard_costs(scratch, runs, layout):
         seconds.append(time.perf_counter() - start)
     assert len(winners) == 1, winners
 
+    for question in OTHER_QUESTIONS.values():
+        start = time.perf_counter()
+        winner_by_aiotb(scratch, **question)
+        seconds.append(time.perf_counter() - start)
+
     opened = set()
     sys.addaudithook(lambda event, details: event == "open" and opened.add(str(details[0])))
     winner_by_aiotb(scratch)
@@ -69,11 +75,12 @@ def watch_cost(scratch, runs):
 def report(runs=1000):
     rows = []
     for layout in ("key", "split"):
-        ours, theirs, files = isolated(leaderboard_costs, runs, layout)
+        ours, theirs, *others, files = isolated(leaderboard_costs, runs, layout)
         figures = f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.3g}", f"{files / runs:.3g}"
-        rows.append((f"`{layout}`", *figures))
+        rows.append((f"`{layout}`", *figures, *(f"{seconds:.3g}" for seconds in others)))
     title = f"The leaderboard of one key: {runs:,} runs of {len(KEYS)} keys and {STEPS} steps"
     header = "Layout", "aiotb, s", "tbparse, s", "Times faster", "Files opened a run"
+    header += tuple(f"With {flag}, s" for flag in OTHER_QUESTIONS)
     print_table(title, header, rows)
     peak = f"{isolated(watch_cost, runs):.0f}"
     print_table("`aiotb watch`", ("Curves of 2,000 points", "Peak MiB"), [(f"{runs:,}", peak)])

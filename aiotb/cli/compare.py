@@ -9,8 +9,8 @@ from aiotb.cli import flags, terminal
 from aiotb.queries.cells import Cells, cells_of
 from aiotb.queries.keys import SeveralSplitsError
 from aiotb.queries.leaderboard import Leaderboard, Question, leaderboard
-from aiotb.render.tables import GAP, Column, laid_out, plain, styled
-from aiotb.render.wording import shortened, some, tally
+from aiotb.render.tables import GAP, Column, laid_out, plain, styled, width_of
+from aiotb.render.wording import apart, some, tally
 
 _FEWEST_ROWS, _LAST_ROWS = 15, 3
 _OTHER_LINES = 8  # of the screen, for the headings, the notes and the prompt
@@ -69,14 +69,16 @@ def _table(
     if size and len(rows) > size[1]:
         first = size[1] - _LAST_ROWS - 1  # one line tells of the skipped rows
         rows, skipped = [*rows[:first], *rows[-_LAST_ROWS:]], rows[first:-_LAST_ROWS]
-    cells = cells_of(board, rows, longest_name=max(24, size[0] * 2 // 5) if size else 1000)
-    shown = _fitting(board, cells, size[0], keys_were_chosen) if size else cells
-    lines = laid_out([_column(each) for each in shown])
+    cells = cells_of(board, rows, longest_name=max(24, size[0] * 2 // 5) if size else None)
+    tables = _fitted(board, cells, size[0], keys_were_chosen) if size else [cells]
+    lines = laid_out([*map(_column, tables[0])])
     if skipped:
         marks = tally(row.mark for row in skipped if row.mark)
         aside = f" ({marks})" if marks else ""
         lines.insert(-_LAST_ROWS, Text(f"… {len(skipped):,} more{aside}: --all shows them", "dim"))
-    return lines, list(_notes(board, cells, shown))
+    for legend in tables[1:]:
+        lines += [Text(), *laid_out([*map(_column, legend)])]
+    return lines, list(_notes(board, cells, [each for table in tables for each in table]))
 
 
 def _notes(board: Leaderboard, cells: Sequence[Cells], shown: Sequence[Cells]) -> Iterator[str]:
@@ -84,40 +86,57 @@ def _notes(board: Leaderboard, cells: Sequence[Cells], shown: Sequence[Cells]) -
     if any(column.direction.is_assumed for column in side_keys):
         yield "↑? means that higher is only assumed to be better."
     left_out = [each for each in cells if each not in shown and each.kind != "versus"]
-    titles = [shortened(each.column.title if each.column else each.title, 18) for each in left_out]
-    if titles:
-        yield f"No room for {some(titles, 2)}: use --key or --all."
+    if titles := [each.column.title if each.column else each.title for each in left_out]:
+        yield f"No room for {some(apart(titles, 18), 2)}: use --key or --all."
 
 
-def _fitting(
+def _fitted(
     board: Leaderboard, cells: Sequence[Cells], width: int, keys_were_chosen: bool
-) -> list[Cells]:
-    """The columns that fit. They get room in the order in which they matter.
+) -> list[list[Cells]]:
+    """The columns that fit: one table or, if the groups' hparams need it, a table and a legend."""
 
-    Keys that nobody asked for come last, but for one.
-    """
-    is_grouped = bool(board.rows[0].members)
+    def of_kind(*kinds: str) -> list[Cells]:
+        return [each for kind in kinds for each in cells if each.kind == kind]
+
+    is_grouped, hparams = bool(board.rows[0].members), of_kind("hparam")
     status_matters = not is_grouped and any(row.status != "finished" for row in board.rows)
-    side_keys = [each for each in cells if each.kind == "key" and each.column != board.ranked]
-    wanted_keys = side_keys if keys_were_chosen else side_keys[:1]
+    keys = [each for each in of_kind("key") if each.column != board.ranked]
+    ranked = [each for each in of_kind("key", "versus") if each.column == board.ranked]
+    # The columns get room in this order. Keys that nobody asked for come last, but for one.
+    needed = [*of_kind("name"), *ranked, *of_kind("mark", "runs", "place")]
+    wanted = of_kind("status") if status_matters else []
+    wanted += keys if keys_were_chosen else keys[:1]
+    rest = [*of_kind("label", "status"), *keys, *of_kind("versus")]
 
-    def need(each: Cells) -> int:
-        if each.kind == "name" or (each.column and each.column == board.ranked):
-            return 0
-        if each.kind == "mark" or (each.kind == "hparam" and is_grouped):
-            return 1 if each.kind == "mark" else 2
-        if each.kind in ("runs", "place") or (each.kind == "status" and status_matters):
-            return 3
-        if each in wanted_keys:
-            return 4
-        return ["hparam", "label", "status", "key", "versus"].index(each.kind) + 5
+    telling = _telling_apart(hparams) if is_grouped else []
+    if not telling or width_of([*map(_column, [*telling, *needed])]) <= width:
+        return [_within(width, cells, [*telling, *needed, *wanted, *hparams, *rest])]
+    numbers = Cells("name", "#", [str(at + 1) for at in range(len(hparams[0].texts))])
+    return [
+        _within(width, [numbers, *cells], [numbers, *needed, *wanted, *rest]),
+        _within(width, [numbers, *cells], [numbers, *telling, *hparams]),
+    ]
 
+
+def _telling_apart(hparams: Sequence[Cells]) -> list[Cells]:
+    """Enough of the columns for no two rows to look alike. Narrow ones are taken first."""
+    telling: list[Cells] = []
+    looks = 1
+    for each in sorted(hparams, key=lambda each: _column(each).width):
+        looks_with_it = len(set(zip(each.texts, *(other.texts for other in telling), strict=True)))
+        if looks_with_it > looks:
+            telling, looks = [*telling, each], looks_with_it
+    return telling
+
+
+def _within(width: int, cells: Sequence[Cells], by_need: Sequence[Cells]) -> list[Cells]:
+    """Those of the columns that get room, in their own order. The first two always do."""
     kept: list[Cells] = []
     used = -GAP
-    for each in sorted(cells, key=need):
+    for each in by_need:
         needed = _column(each).width + GAP
-        lacks_its_key = each.kind == "versus" and all(k.column != each.column for k in kept)
-        if need(each) == 0 or (used + needed <= width and not lacks_its_key):
+        lacks_its_key = each.kind == "versus" and all(own.column != each.column for own in kept)
+        if each not in kept and not lacks_its_key and (used + needed <= width or len(kept) < 2):
             kept.append(each)
             used += needed
     return [each for each in cells if each in kept]
@@ -131,7 +150,6 @@ def _column(cells: Cells) -> Column:
 
 def _heading(title: str) -> list[Text]:
     """A long title takes two lines, broken after a slash or an underscore near its middle."""
-    title = shortened(title, 48)
     breaks = [match.end() for match in re.finditer(r"[/_]| (?=\()", title)]
     if len(title) <= _WIDEST_HEADING or not breaks:
         return [plain(title)]

@@ -158,7 +158,8 @@ def _last_values(
         example = label(min(found, key=keys.interest))
         raise KeyError(f"{error}: name one of them, as in {example!r}") from None
     if key is None:
-        raise unknown_column(name, hparam_names(profiles), keys.some_names(runs.values()))
+        hparams = hparam_names(profiles)
+        raise unknown_column(name, hparams, keys.some_names(runs.values()) - hparams)
     values = {run: own[key].value for run, own in readings.items() if key in own}
     return {run: value for run, value in values.items() if value is not None}
 

@@ -136,7 +136,8 @@ def unknown_column(name: str, hparams: Collection[str], keys: Collection[str] = 
     by_last_part = {each.rpartition("/")[2] for each in hparams}
     advice = suggestion(name, {*hparams, *by_last_part, *OWN_COLUMNS, *keys})
     advice = advice or "`aiotb show` lists what the runs have"
-    return KeyError(f"no run has the hparam {name!r}; {advice}")
+    noun = "key" if any(advice.startswith(f"did you mean {key!r}") for key in keys) else "hparam"
+    return KeyError(f"no run has the {noun} {name!r}; {advice}")
 
 
 def groups_of(

@@ -33,12 +33,13 @@ from aiotb.queries.rows import Column, Row, against, falls_short, group_row, run
 from aiotb.queries.surveys import Survey, in_turn
 from aiotb.reading.direction import direction
 from aiotb.reading.opened import OpenRun
-from aiotb.render.wording import counted, label, place, some, tally
+from aiotb.render.wording import apart, counted, label, place, some, tally
 
 At: TypeAlias = float | str | Mapping[str, float]
 
 _POSITIONS = {None: 0, "one seed": 0, "short": 1, "diverged": 2, "empty": 3}  # of marked rows
 _ABOUT = "labels", "note", "group", "job_type"  # what a run's row takes from its profile
+_LONGEST_NAME = 30  # characters, of a run in a note
 _BAD_ENDINGS = "failed", "killed", "interrupted"
 
 
@@ -159,14 +160,16 @@ def leaderboard(
         groups = [each._replace(runs=own) for each, own in zip(groups, kept, strict=True) if own]
         rows = [sweep.group_row(group) for group in groups]
         notes += [*_on_seeds(rows), *on_groups]
+        if sweep.has_cut_seeds:
+            notes.append("Seeds that are all still running are taken where all of them have been.")
     elif short := [row.name for row in rows if row.mark == "short"]:
-        notes.append(f"{counted(len(short), 'run')} did not get there: {some(short)}.")
+        notes.append(f"{counted(len(short), 'run')} did not get there: {_some_runs(short)}.")
     if question.at is None:
         notes += sweep.on_budgets(rows)
     if question.baseline:
         baseline = _baseline(rows, runs, question.baseline, sweep.ranked, survey)
         rows = [against(baseline, row) for row in rows]
-        notes.append(f"Differences are from {baseline.name}, with Welch's 95% interval.")
+        notes.append("Each difference from the baseline has Welch's 95% interval.")
     rows.sort(key=partial(_position, sweep.ranked))
     return Leaderboard(sweep.columns, rows, sweep.ranked, sweep.axis, notes)
 
@@ -191,7 +194,7 @@ class _Sweep:
         self.profiles = grouping.profiles_of({name: runs[name] for name in self.entries}, survey)
         self._hparams = grouping.differing({name: p.hparams for name, p in self.profiles.items()})
         self.columns, self.ranked = self._columns()
-        self.axis = "step"
+        self.axis, self.has_cut_seeds = "step", False
         if self.ranked:
             self._settle_basis(self.ranked)
         if self.ranked and target is not None:
@@ -285,14 +288,22 @@ class _Sweep:
                 ahead = [name for name in seeds if not _ends_at(self.entries[name], common)]
                 cut = self._read(set(ahead) - set(short), self.request._replace(place=common))
                 rows |= {row.name: row for row in self.rows(cut)}
+                self.has_cut_seeds |= len(seeds) - len(short) > 1
             rows |= {name: replace(rows[name], mark="short") for name in short}
         return group_row(group, list(rows.values()), self.request.best)
 
     def on_budgets(self, rows: Sequence[Row]) -> Iterator[str]:
-        """A note if runs that have finished, as far as is known, ended at different places."""
-        runs = [run for row in rows for run in row.members or [row] if not run.mark]
-        ended = [run.name for run in runs if run.status in ("finished", "unknown")]
-        courses = [course for name in ended if (course := self.entries[name].course)]
+        """A note if the ranked runs that have finished, or the seeds that count, ended apart.
+
+        Other tools record no ending, so their runs are taken to have finished.
+        """
+        ended = [row for row in rows if not row.members and row.status in ("finished", "unknown")]
+        seeds = [run for row in rows for run in row.members]
+        courses = [
+            course if self.request.best or run.place is None else course._replace(end=run.place)
+            for run in [*ended, *seeds]
+            if not run.mark and (course := self.entries[run.name].course)
+        ]
         furthest = max((course.end for course in courses), default=0)
         if any(falls_short(course, furthest) for course in courses):
             span = f"{place(min(course.end for course in courses))} to {place(furthest)}"
@@ -349,10 +360,15 @@ def _baseline(
     wanted = [condition for text in texts for condition in conditions.several(text)]
     chosen, name = conditions.meeting(runs, wanted, survey), ", ".join(wanted)
     matching = [row for row in groups if any(run.name in chosen for run in row.members)]
-    if len(matching) != 1:
-        examples = some([row.name for row in matching or groups], 2, "; ")
-        found = f"{len(matching)} groups:" if matching else "no group; there are"
-        raise ValueError(f"the baseline {name} matches {found} {examples}")
+    if not matching:
+        raise ValueError(f"the baseline {name} matches no group")
+    if len(matching) > 1:
+        differing = grouping.differing({row.name: row.hparams for row in matching}).values()
+        apart_by = some(list(dict.fromkeys(hparam for own in differing for hparam in own)))
+        raise ValueError(
+            f"the baseline {name} matches {len(matching)} groups, which differ in {apart_by}: "
+            "add a condition"
+        )
     (baseline,) = matching
     seeds = 0 if _POSITIONS[baseline.mark] else baseline.count[ranked.title]
     others = [row.count[ranked.title] for row in groups if row is not baseline]
@@ -380,12 +396,12 @@ def _on_ranking(question: Question, ranked: Column, axis: str, where: float | No
 
 
 def _on_seeds(groups: Sequence[Row]) -> Iterator[str]:
-    left_out = [run for row in groups for run in row.members if run.mark]
-    if left_out:
+    """Which seeds the means leave out. A group with none to count has a mark of its own."""
+    averaged = [row for row in groups if not _POSITIONS[row.mark]]
+    if left_out := [run for row in averaged for run in row.members if run.mark]:
         marks = tally(str(run.mark) for run in left_out)
-        yield f"Left out of the means: {marks} ({some([run.name for run in left_out], 2)})."
-    if any(
-        all(run.status == "running" for run in row.members if not run.mark) and row.mark is None
-        for row in groups
-    ):
-        yield "Seeds that are all still running are taken where all of them have been."
+        yield f"Left out of the means: {marks} ({_some_runs([run.name for run in left_out])})."
+
+
+def _some_runs(names: Sequence[str]) -> str:
+    return some(apart(names, _LONGEST_NAME), 3 if max(map(len, names)) < _LONGEST_NAME / 2 else 1)

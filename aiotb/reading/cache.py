@@ -16,6 +16,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -80,6 +81,10 @@ class Cache:
     @property
     def held(self) -> int:
         return self._note_bytes + self._point_bytes
+
+    @property
+    def has_points(self) -> bool:
+        return bool(self._with_points)
 
     def expect(self, name: str) -> None:
         """Have the next passes over files keep this name, so that several charts share a pass."""
@@ -154,8 +159,11 @@ class GrowingFile(ABC, Generic[P]):
 
     def __init__(self, store: Store, path: str, size: int, cache: Cache | None = None) -> None:
         self.store, self.path, self.size = store, path, size
-        self.where = store.describe(path)
         self.cache = cache or Cache()
+
+    @cached_property
+    def where(self) -> str:
+        return self.store.describe(self.path)
 
     @abstractmethod
     def parser(self) -> P:
@@ -232,8 +240,9 @@ class GrowingFile(ABC, Generic[P]):
 
     def unload(self) -> None:
         """Free the points that are kept. They are read again if they are asked for."""
-        if not self.is_unread:
-            self.cache.keep(self.where, self._entry(), {})
+        entry = self.cache.get(self.where) if self.cache.has_points else None
+        if entry is not None and entry.points:
+            self.cache.keep(self.where, entry, {})
 
     def _entry(self) -> _Entry:
         return self.cache.get(self.where) or self.cache.add(self.where, self.parser())

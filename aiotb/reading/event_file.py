@@ -7,7 +7,7 @@ that were asked for. `cache.py` does the keeping.
 import contextlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from posixpath import basename, dirname
+from posixpath import basename
 from urllib.parse import unquote
 
 from google.protobuf.message import DecodeError
@@ -30,8 +30,8 @@ _BLOCK_POINTS = 1 << 16
 class EventFile(GrowingFile[Contents]):
     def __init__(self, store: Store, path: str, size: int, cache: Cache | None = None) -> None:
         super().__init__(store, path, size, cache)
-        self.name = basename(self.where)
-        self.directory = dirname(path)
+        self.directory, _, name = path.rpartition("/")
+        self.name = name or basename(self.where)  # a store that is one file has no path in it
         self.hinted_rank, self.home = naming.hinted(self.name)
 
     def parser(self) -> Contents:
@@ -89,7 +89,8 @@ class EventFile(GrowingFile[Contents]):
         """Where each key of the file is stored. A reduction may be there before its points."""
         declared = self.contents.declared
         found = {
-            (self.declaration(tag).key, kind): (tag, kind) for tag, kind in self.contents.labels
+            ((declared.get(tag) or self.declaration(tag)).key, kind): (tag, kind)
+            for tag, kind in self.contents.labels
         }
         for tag, (key, source) in declared.items():
             if key != source:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import accumulate
 from posixpath import basename, join
 
@@ -15,6 +16,7 @@ from aiotb.reading.series import source_name
 from aiotb.storage import Store, naming
 from aiotb.storage.naming import Home
 
+_MOST_REMEMBERED = 1 << 13  # answers; the runs of a sweep have the same keys and directories
 _MARKERS = (".sagemaker-uploaded", ".sagemaker-uploading", ".profile-empty", "Zone.Identifier")
 _STAGING_FOLDERS = (".~tmp~/", ".rsync-partial/", ".ipynb_checkpoints/")
 # The endings that rclone, aws, gsutil, browsers and editors give to a file until it is whole.
@@ -42,20 +44,22 @@ class Listing:
         if not patterns:
             return self.files
         # The file of "reward" is the first to declare "reward/max".
-        sought = [*patterns, *filter(None, map(source_name, patterns))]
-        return [file for file in self.files if _may_hold(file, sought)]
+        sought = *patterns, *filter(None, map(source_name, patterns))
+        return [f for f in self.files if _may_hold(f.directory, f.hinted_rank, f.home, sought)]
 
 
+@lru_cache(maxsize=_MOST_REMEMBERED)
 def matches(name: str, pattern: str) -> bool:
     """A pattern stands for a name, for the group of names below it, or is a glob."""
     return f"{name}/".startswith(f"{pattern}/") or fnmatchcase(name, pattern)
 
 
-def _may_hold(file: EventFile, patterns: Sequence[str]) -> bool:
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _may_hold(directory: str, rank: int, home: Home | None, patterns: tuple[str, ...]) -> bool:
     """Only a file in its key's own directory can be ruled out without being opened."""
-    directory = file.directory.removeprefix(join(naming.rank_directory(file.hinted_rank), ""))
+    directory = directory.removeprefix(join(naming.rank_directory(rank), ""))
     is_spelled_out = "%" not in directory and "~" not in directory
-    if not is_spelled_out or file.home != naming.Home.of("key", directory):
+    if not is_spelled_out or home != naming.Home.of("key", directory):
         return True
     if directory == naming.MONITOR_DIRECTORY:  # it holds many keys of that group
         starts = (re.split(r"[*?\[/]", pattern)[0] for pattern in patterns)
@@ -94,7 +98,7 @@ def _is_left_by_a_tool(path: str, sizes: dict[str, int]) -> bool:
     """Whether a file only has an event file's name in its own, as a copy in progress has."""
     if basename(path).startswith(".") or path.endswith(_MARKERS):
         return True
-    if any(folder in path for folder in _STAGING_FOLDERS):
+    if "." in path.rpartition("/")[0] and any(folder in path for folder in _STAGING_FOLDERS):
         return True
     unfinished = None if path.endswith(".aiotb") else _UNFINISHED.fullmatch(path)
     # A user's filename_suffix may look the same, so the file that it repeats must be known.
@@ -103,13 +107,16 @@ def _is_left_by_a_tool(path: str, sizes: dict[str, int]) -> bool:
 
 def root_of(file: EventFile) -> str | None:
     """The directory of the run that a native logger's file is part of, if it is in sight."""
-    if file.home is None:
-        return None
-    parts = file.directory.split("/") if file.directory else []
+    return file.home and _root_above(file.directory, file.hinted_rank, file.home)
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _root_above(directory: str, rank: int, home: Home) -> str | None:
+    parts = directory.split("/") if directory else []
     for depth in range(len(parts) + 1):
-        if naming.digest("/".join(parts[depth:])) == file.home.digest:
+        if naming.digest("/".join(parts[depth:])) == home.digest:
             above = parts[:depth]
-            if above[-1:] == [naming.rank_directory(file.hinted_rank)]:
+            if above[-1:] == [naming.rank_directory(rank)]:
                 above.pop()
             return "/".join(above)
     return None

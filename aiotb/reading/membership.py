@@ -55,7 +55,7 @@ def runs_in(store: Store, sizes: dict[str, int]) -> dict[str, Found]:
 
 
 def below(top: str, path: str) -> str:
-    return "" if path == top else path.removeprefix(join(top, ""))
+    return "" if path == top else path.removeprefix(f"{top}/")
 
 
 class _Membership:

@@ -192,3 +192,38 @@ def test_progress_goes_to_a_terminal_and_stays_out_of_the_answer(cli):
         assert strict(process.stdout.read())[0]["metrics"] == {"loss": 1}
     assert b"Finding runs" in seen
     assert b"Reading" in seen
+
+
+def test_groups_stay_apart_within_80_columns(cli):
+    for size in ("8B", "70B"):
+        for rate in (1e-4, 3e-4):
+            for seed in range(3):
+                hparams = {"model": f"meta-llama/Llama-3.1-{size}-Instruct", "seed": seed}
+                hparams |= {
+                    "optimizer": {"learning_rate": rate},
+                    "output_dir": f"{size}{rate}{seed}",
+                }
+                last = math.nan if (size, rate, seed) == ("70B", 3e-4, 1) else 1
+                curves = {"eval/accuracy": [len(size) / 7 + rate + seed / 97], "loss": [last]}
+                make(f"runs/{'grpo_gsm8k_' * 5}{size}_{rate}_{seed}", hparams, **curves)
+    baseline = "--baseline=model=meta-llama/Llama-3.1-8B-Instruct,learning_rate=1e-4"
+    for options in ([], ["--over=seed"], ["--over=seed", baseline]):
+        lines = cli("compare", "runs", *options).out.splitlines()
+        assert max(map(len, lines)) <= 80
+        assert any("70B" in line and "0.0003" in line for line in lines)
+    assert lines[1].split()[:2] == ["1", "3"]
+    assert ["baseline"] in [line.split()[-1:] for line in lines]
+    assert sum("better" in line for line in lines[:5]) == 2
+
+
+def test_none_is_not_missing_and_an_unknown_direction_is_told(cli):
+    make("runs/a", {"decay": None}, drift=[2], wobble=[1])
+    make("runs/b", {"tag": ""}, drift=[1], wobble=[1])
+    aiotb.label("runs/a", add="good", note="first\ntry")
+    assert cli("compare", "runs").out.splitlines() == [
+        "run  status    step  decay  tag  labels  note       drift ↑?  wobble ↑?",
+        "a    finished     0  None   -    good    first try         2          1",
+        'b    finished     0  -      ""                             1          1',
+        "Ranked by drift, last point: higher is better, which is only assumed.",
+        "↑? means that higher is only assumed to be better.",
+    ]
