@@ -7,8 +7,7 @@ from aiotb.errors import ClosedError, DamageWarning, Error, FullError, WriteErro
 from aiotb.format.points import Definition, Key
 from aiotb.loggers.blocking import SyncLogger
 from aiotb.pipeline.shared.link import Stats
-from aiotb.settings.monitor import Monitor
-from aiotb.settings.options import Checkpoint
+from aiotb.settings.options import Checkpoint, Monitor
 
 __version__ = "0.2.0"
 __all__ = [

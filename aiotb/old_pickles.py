@@ -4,6 +4,7 @@ Their pickles name modules and classes that have since moved or gone. When pickl
 module, it gets an empty one that looks each name up here.
 """
 
+from dataclasses import asdict
 from importlib import import_module
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
@@ -129,7 +130,7 @@ def fill_session(session: Session, state: tuple[Any, ...]) -> None:
     data = {
         "store": store,
         "options": dict(zip(names, options, strict=False)),
-        "definitions": [definition._asdict() for definition in definitions],
+        "definitions": [asdict(definition) for definition in definitions],
         "assumed": list(assumed),
         "epochs": epochs,
         "attempt": attempt,

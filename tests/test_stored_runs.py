@@ -34,7 +34,8 @@ def test_format_1(layout):
     assert run.scalars("exact").wall_times.tolist() == [1.5, 2.5, 3.5]
     assert (curve(path, "reward"), curve(path, "reward/max")) == ([(7, 2.5)], [(7, 3)])
     assert (curve(path, "ranked"), curve(path, "ranked", rank=1)) == ([(0, 2.5)], [(0, 3)])
-    assert run.definitions == {"reward": ("reward", ("mean", "max"), 1, "points", "Return", True)}
+    defined = aiotb.Definition("reward", ("mean", "max"), 1, "points", "Return", True)
+    assert run.definitions == {"reward": defined}
     assert run.hparams == {"data": {"root": Path("digits"), "size": (8, 8)}, "seeds": [1, None]}
     assert [text.value for text in run.texts("note")] == ["héllo"]
     assert [histogram.value.count for histogram in run.histograms("weights")] == [3]

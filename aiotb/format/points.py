@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
@@ -59,52 +60,25 @@ ALERTS = Key("system/alerts")  # the texts of `wandb.alert`: a level and a title
 STALLS = Key("system/stalls")  # the texts in which the monitor says where a program waits
 
 
-class _DefinitionFields(NamedTuple):
+@public
+@dataclass(frozen=True)
+class Definition:
+    """What `define` said about a name."""
+
     name: str
     reduce: tuple[Reduction, ...] = ()
     lag: int = 0
     unit: str | None = None
     description: str | None = None
     higher_is_better: bool | None = None
-
-
-@public
-class Definition(_DefinitionFields):
-    """What `define` said about a name.
-
-    The axis, `x`, is an attribute only, so that the tuple keeps its six items.
-    """
-
     x: str | None = None
     """The name of the key that serves as the x axis."""
 
-    def __new__(
-        cls,
-        name: str,
-        reduce: tuple[Reduction, ...] = (),
-        lag: int = 0,
-        unit: str | None = None,
-        description: str | None = None,
-        higher_is_better: bool | None = None,
-        x: str | None = None,
-    ) -> Self:
-        self = super().__new__(cls, name, reduce, lag, unit, description, higher_is_better)
-        self.x = x
+    def __new__(cls, *values: Any, **_: Any) -> Self:
+        """Old pickles, in which it was a tuple, give their values to this method alone."""
+        self = super().__new__(cls)
+        vars(self).update(zip(cls.__dataclass_fields__, values, strict=False))
         return self
-
-    def __eq__(self, other: object) -> bool:
-        return super().__eq__(other) is True and self.x == getattr(other, "x", self.x)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    __hash__ = tuple.__hash__
-
-    def _asdict(self) -> dict[str, Any]:
-        return super()._asdict() | {"x": self.x}
-
-    def _replace(self, **changes: Any) -> Self:
-        return type(self)(**self._asdict() | changes)
 
 
 def groups_above(name: str) -> Iterator[str]:

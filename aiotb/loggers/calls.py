@@ -22,16 +22,17 @@ from aiotb.pipeline.monitor import start_monitor
 from aiotb.pipeline.shared.batch import Entry
 from aiotb.pipeline.shared.link import Stats
 from aiotb.settings import inputs
-from aiotb.settings.monitor import Monitor, monitor_from
 from aiotb.settings.options import (
     DEFAULT_CAPACITY,
     DEFAULT_INTERVAL,
     Checkpoint,
     Mode,
+    Monitor,
     OnError,
     OnFull,
     Options,
     OutputFormat,
+    monitor_from,
 )
 from aiotb.storage import Location, StorageOptions, Store, store_at
 from aiotb.storage.naming import Layout

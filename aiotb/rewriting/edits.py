@@ -1,6 +1,7 @@
 """What a rewrite changes."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from aiotb.format.points import HIGHEST_STEP, LOWEST_STEP, Array, Definition, reduced_names
 from aiotb.queries.keys import insist_on
@@ -49,7 +50,7 @@ class Edits:
             raise ValueError(f"{min(renamed)!r} is a reduction of {old.name!r}: rename that")
         kept = tuple(reduction for each, reduction in reductions.items() if self.name(each))
         axis = old.x and (self.name(old.x) or old.x)
-        return old._replace(name=name, reduce=kept, x=axis)
+        return replace(old, name=name, reduce=kept, x=axis)
 
     def keeps(self, steps: Array) -> Array:
         return (steps >= self._first) & (steps <= self._last)

@@ -10,6 +10,7 @@ are written often enough to bound that reading, and seldom enough to be a small 
 
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from aiotb.attempts.jobs import Jobs
 from aiotb.format.points import Definition, Key, Role, groups_above
@@ -55,7 +56,7 @@ class AttemptNotes:
             earlier = self._earlier_definition(key)
             assumed = self._setup.keys.definitions.get(key.name)
             if earlier and assumed and not earlier.reduce:  # a timer's key is always reduced
-                earlier = earlier._replace(reduce=assumed.reduce)
+                earlier = replace(earlier, reduce=assumed.reduce)
             if earlier:
                 self._adopted[key.name] = earlier
         return self._definition_named(key.name)
@@ -158,7 +159,7 @@ class AttemptNotes:
         adopted = self._adopted.get(definition.name)
         if adopted is None or definition.name.endswith("/*"):
             return definition
-        return definition._replace(reduce=adopted.reduce, lag=adopted.lag)
+        return replace(definition, reduce=adopted.reduce, lag=adopted.lag)
 
     def _index(self, directories: Iterable[Directory], after: int) -> None:
         for directory in directories:

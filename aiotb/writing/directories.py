@@ -8,6 +8,7 @@ its `newest` have been named, and the next attempt need name only the rest.
 import os
 import unicodedata
 from collections.abc import Callable, Hashable
+from dataclasses import asdict
 from posixpath import join
 from time import time
 
@@ -60,7 +61,7 @@ class Directory(EventOutput):
         self.add(note, standing=("key", tag) if stands else None)
 
     def define(self, definition: Definition, *, stands: bool = True) -> None:
-        note = events.note(time(), definition=definition._asdict())
+        note = events.note(time(), definition=asdict(definition))
         self.add(note, standing=("definition", definition.name) if stands else None)
 
     def supersede(self, note: Supersession) -> None:
@@ -99,7 +100,7 @@ class Directory(EventOutput):
         return overview.is_whole and self.unindexed >= due
 
     def index(self, highest: dict[str, int], definitions: dict[str, Definition]) -> None:
-        defined = [each._asdict() for each in definitions.values()]
+        defined = [asdict(each) for each in definitions.values()]
         note = {"highest_steps": highest, "definitions": defined, "newest": "", "guest_bytes": 0}
         guest = self._setup.guest
         if self.earlier and guest != "copy":

@@ -10,7 +10,7 @@ from aiotb.format.media.images import decode_images, figure, image
 from aiotb.format.media.pr_curves import pr_curve
 from aiotb.format.media.sounds import audio
 from aiotb.format.media.tables import decode_table, table
-from aiotb.format.media.texts import decode_text, text
+from aiotb.format.media.tensors import decode_text, text
 from aiotb.format.media.videos import video
 
 __all__ = [

@@ -1,4 +1,7 @@
-"""`Tensor` messages, the summaries that carry one to a plugin, and other libraries' messages."""
+"""`Tensor` messages, and the summaries that carry one to a plugin, such as a text.
+
+It also takes over the messages that other libraries have built.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -112,3 +115,21 @@ def adopt(message: Any, own_class: Any) -> Message:
         return own_class.FromString(message)
     except NOT_A_MESSAGE as error:  # written out, it would stop TensorBoard from reading on
         raise ValueError(f"these bytes are not a serialized {kind}") from error
+
+
+def text(text: str) -> Draft:
+    """A piece of Markdown."""
+    if not isinstance(text, str):
+        raise TypeError(f"text must be a str, not {type(text).__name__}")
+    content = text.encode(errors="backslashreplace")
+    return Draft(
+        len(content), lambda tag: event_of(plugin_value(tag, "text", string(content, [1])))
+    )
+
+
+def decode_text(value: Message) -> str:
+    """The text of a `Summary.Value`. A list becomes lines, and a table tab-separated lines."""
+    cells = [cell.decode(errors="replace") for cell in decode_strings(value, "text")]
+    dims = value.tensor.tensor_shape.dim
+    width = max(dims[-1].size, 1) if len(dims) > 1 else 1
+    return "\n".join("\t".join(cells[at : at + width]) for at in range(0, len(cells), width))

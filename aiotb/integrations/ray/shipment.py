@@ -10,6 +10,7 @@ the instructions keep their order, and a timer's default does not become a defin
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import NamedTuple
 
 import numpy as np
@@ -101,7 +102,7 @@ class Unpacker:
         stated = [each for each in shipment.attachments.values() if isinstance(each, Definition)]
         for definition in new + stated:
             with self._noting_refusal():
-                self._session.define(**definition._asdict())
+                self._session.define(**asdict(definition))
 
     def _claim_scalar_routes(self) -> Array:
         """The host's route for each of the sender's, or `NO_ROUTE` for one that is refused."""

@@ -31,8 +31,7 @@ from aiotb.pipeline.launch import open_session
 from aiotb.pipeline.monitor import start_monitor
 from aiotb.pipeline.shared.batch import Entry
 from aiotb.settings import configs, inputs
-from aiotb.settings.monitor import monitor_from
-from aiotb.settings.options import DEFAULT_INTERVAL, OnError, Options
+from aiotb.settings.options import DEFAULT_INTERVAL, OnError, Options, monitor_from
 from aiotb.storage import StorageOptions, store_at
 
 

@@ -36,8 +36,7 @@ from aiotb.pipeline.launch import open_session
 from aiotb.pipeline.monitor import start_monitor
 from aiotb.reading.opened import open_run
 from aiotb.settings import inputs
-from aiotb.settings.monitor import Monitor
-from aiotb.settings.options import Options
+from aiotb.settings.options import Monitor, Options
 
 _EDITABLE = ("name", "notes", "tags")  # what a program may assign to, of the description's fields
 _LONGEST_WAIT_FOR_A_CALL = 1  # seconds, when SIGTERM comes in the middle of one

@@ -12,6 +12,7 @@ is claimed, and is then a *member*. So the writer and the reader look up exact n
 """
 
 from collections.abc import Callable, Set
+from dataclasses import replace
 from typing import Any, TypeAlias, get_args
 
 from aiotb.format.points import Definition, Key, Reduction, groups_above, reduced_names
@@ -76,14 +77,14 @@ class Keys:
             if definition is None:
                 definition = Definition(full_name)
                 self._assumed.add(full_name)
-            self.definitions[full_name] = definition._replace(reduce=("mean",))
+            self.definitions[full_name] = replace(definition, reduce=("mean",))
         self.timer_ids[name, split] = self.claim(planned)
         return self.timer_ids[name, split]
 
     def definition_for(self, name: str) -> Definition | None:
         """The name's own definition, or else that of the narrowest group that covers it."""
         definition = self.definitions.get(name) or self.definitions.get(self._group_of(name))
-        return definition and definition._replace(name=name)
+        return definition and replace(definition, name=name)
 
     def members_of(self, group: str) -> list[Definition]:
         if not group.endswith("/*"):
@@ -94,7 +95,7 @@ class Keys:
     def define(self, name: Any, reduce: Any, lag: Any, **about: Any) -> Definition:
         """Check a definition and enter it in the table."""
         new = _checked_definition(name, reduce, lag, about)
-        members = [new._replace(name=name) for name in self._logged_in_group(new.name)]
+        members = [replace(new, name=name) for name in self._logged_in_group(new.name)]
         for each in (new, *members):
             self._check_change(each)
         self.definitions.update((each.name, each) for each in (new, *members))

@@ -16,6 +16,7 @@ import os
 import struct
 import weakref
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from time import time
 from typing import TYPE_CHECKING, Any
 
@@ -309,7 +310,7 @@ class Session:
         return {
             "store": setup.store,
             "options": options,
-            "definitions": [each._asdict() for each in setup.keys.definitions.copy().values()],
+            "definitions": [asdict(each) for each in setup.keys.definitions.copy().values()],
             "assumed": list(setup.keys.assumed.copy()),
             "epochs": setup.epochs,
             "attempt": setup.attempt,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 from aiotb.pipeline.caller.session import Session
-from aiotb.settings.monitor import Monitor
+from aiotb.settings.options import Monitor
 
 
 def start_monitor(session: Session, settings: Monitor | None) -> Callable[[], None] | None:

@@ -29,8 +29,7 @@ from aiotb.pipeline.shared.batch import JournalNote
 from aiotb.pipeline.shared.link import Link
 from aiotb.pipeline.shared.lockless import Alarm
 from aiotb.settings import ranks
-from aiotb.settings.monitor import Monitor
-from aiotb.settings.options import Options
+from aiotb.settings.options import Monitor, Options
 from aiotb.storage.threads import OwnThread
 
 _LOOKS_IN_A_PERIOD = 4  # so a block or a silence is noticed at most a quarter late
