@@ -18,6 +18,8 @@ from aiotb.storage import store_at
 from aiotb.writing import directories
 from tests.support.buckets import Bucket
 
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*restarts")]
+
 LAG = 2
 PLAIN, OTHER, SUMMED = KEYS = [("loss", "train"), ("lr", None), ("reward", "train")]
 STEPS = range(6)  # few, so that calls often meet at one step
@@ -230,5 +232,5 @@ def summed(points):
     return [(step, sum(value for _, value in group)) for step, group in by_step]
 
 
-TestLives = pytest.mark.filterwarnings("ignore:.*restarts")(Lives.TestCase)
+TestLives = Lives.TestCase
 TestLives.settings = settings(max_examples=24, stateful_step_count=16)

@@ -263,3 +263,25 @@ def test_the_catalog_of_an_earlier_release_is_passed_over(tmp_path):
     with aiotb.SyncLogger(tmp_path) as logger:
         log(logger, "x", line(3, 4))
     assert curve(tmp_path, "x") == line(0, 4)
+
+
+def write_as(kind, path, points):
+    if kind == "torch":
+        with aiotb.SummaryWriter(path) as writer:
+            for step, value in points:
+                writer.add_scalar("accuracy", value, step)
+    else:
+        with aiotb.SyncLogger(path, layout=kind) as logger:
+            log(logger, "accuracy", points)
+
+
+@pytest.mark.parametrize("layout", ["key", "split", "run"])
+@pytest.mark.parametrize("other", ["torch", "key", "split", "run"])
+def test_a_rewind_leaves_just_what_other_writers_and_layouts_had_stored(tmp_path, other, layout):
+    write_as(other, tmp_path, line(0, 10))
+    with aiotb.SyncLogger(tmp_path, layout=layout) as logger:
+        position = logger.checkpoint()
+        log(logger, "accuracy", line(8, 12, 100))
+    write_as(other, tmp_path, line(5, 7, 200))
+    aiotb.SyncLogger(tmp_path, layout=layout, rewind_to=position).close()
+    assert curve(tmp_path, "accuracy") == line(0, 10)
