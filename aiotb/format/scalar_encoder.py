@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from crc32c import crc32c
 
-from aiotb.format import framing
+from aiotb.format import buffers, framing
 from aiotb.format.points import Array, Role
 from aiotb.format.schema import Event, Summary
 
@@ -89,7 +89,7 @@ class ScalarEncoder:
         table, tail = self._table, self._table.tail
         table.extend(self._heads)
         offsets = table.offsets(templates)
-        records = np.empty(offsets[-1], np.uint8)
+        records = buffers.empty(int(offsets[-1]), np.uint8)
         tail_spots = framing.windows(records, f"V{tail.dtype.itemsize}")
         for start in range(0, len(slots), _CHUNK):
             chosen, bounds = templates[start : start + _CHUNK], offsets[start : start + _CHUNK + 1]
@@ -154,7 +154,8 @@ class _HeadTable:
     def copy_heads(self, templates: Array, records: Array, offsets: Array) -> None:
         """Each head's padding spills into its own tail, which is written afterwards."""
         if len(self._distinct_widths) == 1:
-            heads = np.frombuffer(self._pool, f"V{self._widths[0]}").take(templates)
+            pool = np.frombuffer(self._pool, f"V{self._widths[0]}")
+            heads = buffers.take(pool, templates)
             framing.windows(records, heads.dtype)[self.spots(offsets)] = heads
             return
         for width in self._distinct_widths:

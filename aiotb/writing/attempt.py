@@ -86,8 +86,9 @@ class AttemptNotes:
             directory.define(self._as_routed(definition), stands=self._setup.store.appendable)
 
     def end_batch(self) -> None:
-        touched = [output for output in self._pending if isinstance(output, Directory)]
-        self._index(touched, _INDEX_EVERY)
+        for output in list(self._pending):
+            if isinstance(output, Directory) and output.unindexed >= _INDEX_EVERY:
+                self._index([output], _INDEX_EVERY)
 
     def finish(self) -> None:
         for name, definition in self._setup.keys.definitions.copy().items():

@@ -127,7 +127,7 @@ class OrderedRecording(Recording[Directory]):
         steps, resumer = self._steps, self.attempt.resumer
         ids = slots["route"].astype(np.intp)
         new_routes = self._begin_routes(ids, slots["step"])
-        in_order = _in_order(self._sort_keys[ids], slots)
+        in_order = _by_step(*sorted_by(self._sort_keys[ids], slots))
         if in_order is not slots:
             slots, ids = in_order, in_order["route"].astype(np.intp)
         templates, starts = self._columns.templates[ids], run_starts(ids)
@@ -195,9 +195,8 @@ class OrderedRecording(Recording[Directory]):
         templates[late] = np.take([self._encoder.template(tag, Role.LATE) for tag in tags], which)
 
 
-def _in_order(places: Array, slots: Array) -> Array:
-    """The slots, stably sorted by their places and then by step."""
-    places, slots = sorted_by(places, slots)
+def _by_step(places: Array, slots: Array) -> Array:
+    """Slots that are sorted by their places, stably sorted by step within each."""
     steps = slots["step"]
     if ((steps[1:] < steps[:-1]) & (places[1:] == places[:-1])).any():
         return slots.take(np.lexsort((steps, places)))

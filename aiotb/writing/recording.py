@@ -17,9 +17,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from aiotb.format import events
+from aiotb.format import buffers, events
 from aiotb.format.draft import Draft
-from aiotb.format.points import Array, Role, run_starts
+from aiotb.format.points import Array, Role, is_ascending, run_starts
 from aiotb.format.scalar_encoder import ScalarEncoder
 from aiotb.pipeline.shared.batch import Attachments, Batch, Reject, Slot
 from aiotb.pipeline.shared.setup import Setup
@@ -167,7 +167,7 @@ def narrowed(numbers: Array) -> Array:
 
 def sorted_by(places: Array, slots: Array) -> tuple[Array, Array]:
     """Both arrays, stably sorted by the first."""
-    if not (places[1:] < places[:-1]).any():
+    if is_ascending(places):
         return places, slots
     order = places.argsort(kind="stable")
-    return places[order], slots.take(order)
+    return places.take(order), buffers.take(slots, order)

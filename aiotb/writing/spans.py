@@ -27,14 +27,15 @@ class SpanFile(AppendOutput):
     def __init__(self, setup: Setup, pending: Pending) -> None:
         super().__init__(setup.store, pending)
         self._setup = setup
+        self._has_lanes = False
 
     def take_spans(self, batch: Batch) -> Batch:
         """Return the batch with a count of 1 in each span's slot."""
         for attachment in batch.attachments.values():
             if isinstance(attachment, Lane):
                 self.add(lane_record(*attachment))
-        is_span = batch.slots["count"] < 0
-        if not is_span.any():
+                self._has_lanes = True
+        if not (self._has_lanes and (is_span := batch.slots["count"] < 0).any()):
             return batch
         spans = batch.slots.compress(is_span)
         spans = spans.take(spans["route"].argsort(kind="stable"))

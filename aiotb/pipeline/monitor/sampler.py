@@ -46,10 +46,10 @@ class Sampler:
 
     # On the writer's thread
 
-    def note_last_step(self, slots: bytearray) -> None:
+    def note_last_step(self, slots: bytearray | memoryview) -> None:
         self._last_step_taken = self._last_step_in(slots)
 
-    def _last_step_in(self, slots: bytearray) -> int | None:
+    def _last_step_in(self, slots: bytearray | memoryview) -> int | None:
         claims = self._link.setup.keys.claims
         for slot in np.frombuffer(slots, SLOT)[::-1]:
             claim = claims.get(int(slot["route"]))

@@ -23,6 +23,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from aiotb.format import buffers
 from aiotb.format.points import SLOT
 from aiotb.pipeline.shared.batch import Attachments, Batch, Entry
 from aiotb.pipeline.shared.lockless import Flag, Tally
@@ -44,7 +45,7 @@ class Channel:
         self.slots = bytearray()
         self.fast_limit = 0
         """While `slots` has fewer bytes than this, a caller may append to it without `put`."""
-        self.onlooker: Callable[[bytearray], None] | None = None
+        self.onlooker: Callable[[bytearray | memoryview], None] | None = None
         """The monitor's. It is shown the slots of each batch before they leave."""
         # `WriterHandle` allows the fast path once it knows that calls need not write through.
         self._has_fast_path = False
@@ -157,7 +158,7 @@ class Channel:
         """Remove all that the channel holds, and grant the room to those who wait."""
         if self._idle_views:
             self.allow_appends()
-        data = self.slots[:]
+        data = self.slots[:] if len(self.slots) < buffers.WORTH_KEEPING else self._large_copy()
         size = len(data)
         if self.onlooker:
             self.onlooker(data)
@@ -185,7 +186,16 @@ class Channel:
         self.end()
         return self._batch(self.slots[:])._replace(is_last=True)
 
-    def _batch(self, data: bytearray) -> Batch:
+    def _large_copy(self) -> bytearray | memoryview:
+        """One C call copies all, since a view of the slots that outlived it would block appends."""
+        copy = buffers.empty(len(self.slots), np.uint8).data
+        try:
+            copy[:] = self.slots
+        except ValueError:  # a caller has just appended
+            return self.slots[:]
+        return copy
+
+    def _batch(self, data: bytearray | memoryview) -> Batch:
         slots = np.frombuffer(data, SLOT)
         if not self._attachments:
             return Batch(slots, {})

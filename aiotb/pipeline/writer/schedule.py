@@ -18,6 +18,7 @@ import math
 from collections.abc import Callable
 from time import monotonic
 
+from aiotb.format import buffers
 from aiotb.pipeline.shared.link import Link
 
 _BACKOFF = (0.01, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)  # seconds before each further try
@@ -78,6 +79,7 @@ class Schedule:
         return self._is_asked() or self._channel.has_queue or self._channel.needs_take()
 
     def _idle(self) -> None:
+        buffers.keep(False)
         self._channel.wake_on_next_append()
         if not self._channel.slots:  # an append may have come just before
             self._wait_for_ring(math.inf)

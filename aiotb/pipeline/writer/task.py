@@ -12,6 +12,7 @@ round begins.
 import asyncio
 from typing import Protocol
 
+from aiotb.format import buffers
 from aiotb.messages import log
 from aiotb.pipeline.process import lifecycle
 from aiotb.pipeline.shared.batch import Batch
@@ -116,6 +117,7 @@ class _WriterTask:
         while is_closing and self._link.before_last_batch:
             self._link.before_last_batch.pop()()
         if not self._has_last_batch:
+            buffers.keep(is_closing or (not self._due and channel.needs_take()))  # in a rush
             batch = channel.take_last() if is_closing else channel.take()
             self._has_last_batch = is_closing
             self._hand_over(batch)
