@@ -131,10 +131,27 @@ class Points(NamedTuple):
     def joined(parts: Sequence["Points"]) -> "Points":
         if len(parts) == 1:
             return parts[0]
-        return Points(*map(np.concatenate, zip(*parts or [Points.blank()], strict=True)))
+        return Points(*map(joined, zip(*parts or [Points.blank()], strict=True)))
 
     def take(self, selection: Array | slice) -> "Points":
         return Points._make([column[selection] for column in self])
+
+
+def compacted(column: Array) -> Array:
+    """If all its items are equal, as counts mostly are, a read-only view that stores just one."""
+    is_constant = len(column) > 0 and column.min() == column.max()
+    return np.broadcast_to(column[0], len(column)) if is_constant else column
+
+
+def joined(columns: Sequence[Array]) -> Array:
+    """The columns end to end. If they are compacted and equal, so is the result."""
+    if len(columns) == 1:
+        return columns[0]
+    if all(
+        column.strides == (0,) and len(column) and column[0] == columns[0][0] for column in columns
+    ):
+        return np.broadcast_to(columns[0][0], sum(map(len, columns)))
+    return np.concatenate(columns)
 
 
 def run_starts(*columns: Array) -> Array:

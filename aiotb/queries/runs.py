@@ -21,7 +21,7 @@ from aiotb.queries.notebook import run_as_html, runs_as_html
 from aiotb.reading.direction import direction
 from aiotb.reading.finding import Place
 from aiotb.reading.opened import OpenRun, Record, open_run, open_runs
-from aiotb.reading.series import Series, part_of
+from aiotb.reading.series import Series, part_of, writable
 from aiotb.storage import Location, StorageOptions
 
 if TYPE_CHECKING:
@@ -108,7 +108,8 @@ class Run:
         default is the axis that the key was defined with, or else the step.
         """
         run = self._opened.of_rank(rank)
-        return self._in_only_split(Key(name, split), "scalar", lambda key: run.scalars(*key, x=x))
+        series = self._in_only_split(Key(name, split), "scalar", lambda key: run.scalars(*key, x=x))
+        return writable(series)
 
     def histograms(
         self, name: str, split: str | None = None, *, rank: int | None = None
@@ -345,7 +346,7 @@ class Runs(Mapping[str, Run]):
         curves, misses = {}, []
         for run_name, run in self.items():
             try:
-                curves[run_name] = run._opened.scalars(name, split, x=x)
+                curves[run_name] = writable(run._opened.scalars(name, split, x=x))
             except KeyError as error:
                 misses.append(error.args[0])
         if not curves:

@@ -21,7 +21,7 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from aiotb.format.points import Kind, Points
+from aiotb.format.points import Kind, Points, compacted
 from aiotb.storage import Store
 
 Label: TypeAlias = tuple[str, Kind]  # a tag, and the kind of its values
@@ -318,4 +318,5 @@ class _Pile:
         if not self._buffers:
             return Points.joined(self._pieces)
         columns = zip(self._buffers, Points.blank(), strict=True)
-        return Points(*(np.frombuffer(buffer, like.dtype) for buffer, like in columns))
+        points = Points(*(np.frombuffer(buffer, like.dtype) for buffer, like in columns))
+        return points._replace(counts=compacted(points.counts))

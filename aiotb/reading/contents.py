@@ -93,7 +93,7 @@ class Contents:
     def epochs(self, split: str | None, offsets: Array) -> Array:
         marks = sorted(mark for scope in {None, split} for mark in self._epoch_marks[scope])
         if not marks:
-            return np.full(len(offsets), NO_EPOCH)
+            return np.broadcast_to(NO_EPOCH, len(offsets))
         starts, epochs = np.array([(-1, NO_EPOCH), *marks]).T
         return np.asarray(epochs[starts.searchsorted(offsets) - 1])
 

@@ -30,7 +30,7 @@ from aiotb.pickles import public
 from aiotb.reading.cache import CACHE_BYTES, Cache
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.opened import OpenRun
-from aiotb.reading.series import Series, part_of
+from aiotb.reading.series import Series, part_of, writable
 from aiotb.reading.source import Damage, Source
 from aiotb.reading.stored import Stored
 from aiotb.storage import Location, StorageOptions, Store, store_at
@@ -300,7 +300,7 @@ def _begins_with(series: Series, start: Series) -> bool:
 def _update(
     file: EventFile, key: Key, points: Points, restart: int | None, new_key: bool
 ) -> Update:
-    return Update(
+    update = Update(
         key,
         points.steps,
         points.values,
@@ -315,3 +315,4 @@ def _update(
         new_key=new_key,
         restart=restart,
     )
+    return writable(update)

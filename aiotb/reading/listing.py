@@ -15,6 +15,7 @@ from aiotb.reading.metric_files.choosing import is_named_directly
 from aiotb.reading.series import source_name
 from aiotb.storage import Store, naming
 from aiotb.storage.naming import Home
+from aiotb.storage.threads import overlapped
 
 _MOST_REMEMBERED = 1 << 13  # answers; the runs of a sweep have the same keys and directories
 _MARKERS = (".sagemaker-uploaded", ".sagemaker-uploading", ".profile-empty", "Zone.Identifier")
@@ -46,6 +47,38 @@ class Listing:
         # The file of "reward" is the first to declare "reward/max".
         sought = *patterns, *filter(None, map(source_name, patterns))
         return [f for f in self.files if _may_hold(f.directory, f.hinted_rank, f.home, sought)]
+
+
+def naming_the_keys(files: Sequence[EventFile], *, with_first: bool = False) -> list[EventFile]:
+    """Those of the files that must be read to know the keys of all.
+
+    In a bucket, each batch is a file. In the key layout it declares all the keys of its directory,
+    which is one as a rule, so a writer's last batch there speaks for its others.
+    """
+    rows: dict[object, list[EventFile]] = defaultdict(list)
+    for file in files:
+        has_one_key = (
+            file.home is not None and file.home.layout == "key" and not file.store.appendable
+        )
+        rows[(file.directory, naming.mark_in(file.name)) if has_one_key else file].append(file)
+    if len(rows) == len(files):
+        return list(files)
+    needed = {file for row in overlapped(_speaking_for, rows.values()) for file in row}
+    if with_first:
+        needed.update(row[0] for row in rows.values())
+    return [file for file in files if file in needed]
+
+
+def _speaking_for(row: list[EventFile]) -> list[EventFile]:
+    """The last of a writer's files, back to where each declared key has shown its kind."""
+    declared: set[Key] = set()
+    seen: set[Key] = set()
+    for position in reversed(range(len(row))):
+        declared.update(each.source for each in row[position].contents.declared.values())
+        seen.update(key for key, _ in row[position].labels)
+        if seen and seen >= declared:
+            return row[position:]
+    return row
 
 
 @lru_cache(maxsize=_MOST_REMEMBERED)

@@ -34,7 +34,14 @@ from aiotb.reading.event_file import EventFile
 from aiotb.reading.experiments import Experiments
 from aiotb.reading.finding import Place, find_numbered, find_runs, suffix_of
 from aiotb.reading.launches import Launch, clashes_among, launches_of, may_hold_hparams
-from aiotb.reading.listing import Listing, event_files, matches, root_of, several_runs
+from aiotb.reading.listing import (
+    Listing,
+    event_files,
+    matches,
+    naming_the_keys,
+    root_of,
+    several_runs,
+)
 from aiotb.reading.metric_files.metric_file import metric_file_of
 from aiotb.reading.series import OWN_AXES, Series, along
 from aiotb.reading.source import Damage, Source
@@ -251,7 +258,6 @@ class OpenRun:
             if source.hparams:
                 return source.hparams
         files = list(filter(may_hold_hparams, self.listing.files))
-        report_damage(files)
         appended = [
             file
             for file in files
@@ -259,6 +265,7 @@ class OpenRun:
         ]
         added = {k: v for file in appended for k, v in (file.contents.hparams or {}).items()}
         for file in reversed(files):
+            report_damage([file])
             given = file.contents.hparams
             is_own = not naming.is_by_appender(file.name)
             if given and is_own and not self.experiments.earns_no_credit(file):
@@ -323,7 +330,7 @@ class OpenRun:
     @property
     def definitions(self) -> dict[str, Definition]:
         """What `define` last said about each name."""
-        files = self.listing.files
+        files = naming_the_keys(self.listing.files, with_first=True)  # groups are defined once
         report_damage(files)
         return {name: found for file in files for name, found in file.contents.definitions.items()}
 
@@ -345,7 +352,7 @@ class OpenRun:
 
         A pattern is a name, a group or a glob. Files that can hold no match are not opened.
         """
-        files = self.listing.matching(patterns)
+        files = naming_the_keys(self.listing.matching(patterns))
         report_damage(files)
         keys = self.keys_in(files, kind)
         if not patterns:

@@ -1,7 +1,7 @@
 """A curve, and the questions that one curve can answer."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from aiotb.attempts.clock import Clock
+
+S = TypeVar("S", bound="Series")
 
 ARRAYS = "steps", "values", "wall_times", "counts", "epochs"  # of a series, in order
 OWN_AXES = "step", "time"  # every point has these; any other axis is the name of a key
@@ -145,6 +147,13 @@ def _paired(series: Series, axis: Series) -> Array:
         is_same_call = (times[call] == series.wall_times) & (steps[call] == series.steps)
         places[is_same_call] = values[call[is_same_call]]
     return places
+
+
+def writable(series: S) -> S:
+    """The series with arrays that a program may change. The reader's own may be read-only."""
+    arrays = {name: getattr(series, name) for name in ARRAYS}
+    copies: Any = {name: each.copy() for name, each in arrays.items() if not each.flags.writeable}
+    return replace(series, **copies) if copies else series
 
 
 def part_of(series: Series, which: slice | Array) -> Series:

@@ -25,6 +25,7 @@ from aiotb.format.points import (
     Role,
     is_ascending,
     is_monitored,
+    joined,
     reduced_names,
 )
 from aiotb.format.schema import Message
@@ -34,7 +35,8 @@ from aiotb.reading.series import ARRAYS, Series, by_step, highest_by_group, sour
 
 Candidates = Callable[[Key], Sequence[EventFile]]
 
-_DISPLAY = int(Role.DISPLAY)  # NumPy is several times slower to compare with an enum
+# NumPy is several times slower to compare with an enum.
+_LATE, _PART, _DISPLAY = int(Role.LATE), int(Role.PART), int(Role.DISPLAY)
 
 
 class Part(NamedTuple):
@@ -70,7 +72,7 @@ class Stored(NamedTuple):
 
     def only(self, survivors: Survivors) -> "Stored":
         parts = [
-            part if mask.all() else Part(part.file, part.points.take(mask))
+            part if mask.all() else Part(part.file, part.points.take(_without_copy(mask)))
             for part, mask in zip(self.parts, survivors.masks, strict=True)
             if mask.any()
         ]
@@ -100,25 +102,23 @@ class Stored(NamedTuple):
         return reduced_names(definition).get(self.key.name) if definition else None
 
     def _series_of(self, parts: list[Part], reduction: Reduction | None, raw: bool) -> Series:
-        points = Points.joined([part.points for part in parts] or [Points.blank()])
+        pieces = [part.points for part in parts] or [Points.blank()]
         marks = [file.contents.epochs(self.key.split, found.offsets) for file, found in parts]
-        columns = {name: getattr(points, name) for name in ARRAYS if name != "epochs"}
-        if len(parts) == 1 and len(parts[0].file.contents.labels) > 1:
-            columns = {name: each.copy() for name, each in columns.items()}  # the file keeps these
-        columns["epochs"] = (
-            marks[0] if len(marks) == 1 else np.concatenate([points.steps[:0], *marks])
-        )
+        names = [name for name in ARRAYS if name != "epochs"]
+        columns = {name: joined([getattr(each, name) for each in pieces]) for name in names}
+        columns["epochs"] = joined(marks or [np.empty(0, np.int64)])
+        roles = joined([each.roles for each in pieces])
         series = Series(
             self.key,
             **(columns if raw else _sorted(columns)),
             definition=self.definition,
             ranks=tuple(sorted({part.file.rank for part in parts})),
-            late=int(np.count_nonzero(points.roles == Role.LATE)),
+            late=int(np.count_nonzero(roles == _LATE)),
             superseded=self.superseded,
         )
         if not raw and is_monitored(self.key):  # the rank that is worst off decides a job's fate
             reduction = reduction or "max"
-        elif not raw and (len(series.ranks) > 1 or (points.roles == Role.PART).any()):
+        elif not raw and (len(series.ranks) > 1 or (roles == _PART).any()):
             reduction = reduction or "mean"
         return by_step(series, reduction) if reduction else series
 
@@ -169,6 +169,12 @@ def _load(key: Key, kind: Kind, files: Sequence[EventFile]) -> Stored:
         if points.size:
             parts.append(Part(file, points))
     return Stored(key, kind, key, parts, files)
+
+
+def _without_copy(mask: Array) -> Array | slice:
+    """A restart mostly cuts off a file's last points, and a slice of the rest costs no memory."""
+    count = int(np.count_nonzero(mask))
+    return slice(count) if mask[:count].all() else mask
 
 
 def _sorted(columns: dict[str, Any]) -> dict[str, Any]:

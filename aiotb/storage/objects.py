@@ -142,6 +142,7 @@ class _ReadAhead:
     def __init__(self, fetch: Callable[[Mapping[str, int]], dict[str, bytes]]) -> None:
         self._fetch = fetch
         self._batches: dict[str, dict[str, int]] = {}  # by each path in them
+        self._newest: set[str] = set()  # each writer's last file in each directory
         self._held: dict[str, bytes] = {}
         self._held_bytes = 0
 
@@ -160,6 +161,8 @@ class _ReadAhead:
                 batch = {path: sizes[path] for path in paths[start : start + length]}
                 batches.update(dict.fromkeys(batch, batch))
         self._batches = batches
+        last = {(dirname(path), naming.mark_in(path)): path for path in sorted(batches)}
+        self._newest = {path for path in last.values() if naming.hinted(path)[1]}
 
     def whole(self, path: str) -> bytes:
         """The file as far as it was listed, or nothing if it has to be read by itself."""
@@ -167,6 +170,8 @@ class _ReadAhead:
             return b""
         if len(data := self._held.get(path, b"")) == batch[path]:
             return data
+        if path in self._newest:  # whoever begins with it is only after the directory's keys
+            batch = {path: batch[path]}
         if self._held_bytes > _MOST_HELD:
             self._held, self._held_bytes = {}, 0
         fetched = self._fetch(
