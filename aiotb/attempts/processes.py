@@ -43,6 +43,11 @@ def is_alive(process: Identity) -> bool | None:
     return False if birth and process.birth and sys.platform == "linux" else None
 
 
+def exists(pid: int) -> bool:
+    """Whether a process of this machine has that number. If it cannot be told, one may."""
+    return is_alive(own_identity()._replace(pid=pid, birth="")) is not False
+
+
 def host_name() -> str:
     name = os.environ.get("COMPUTERNAME", "") if sys.platform == "win32" else os.uname().nodename
     return name.encode(errors="replace").decode()

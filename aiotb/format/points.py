@@ -128,6 +128,12 @@ class Points(NamedTuple):
         return Points(*(np.zeros(size, dtype) for dtype in ("i8", "f8", "f8", "i8", "u1", "i8")))
 
     @staticmethod
+    def plain(steps: Array, values: Array, wall_times: Array) -> "Points":
+        """Points of another tool's log, which has no counts, roles or records."""
+        ones, zeros = np.ones(len(steps), "i8"), np.zeros(len(steps), "i8")
+        return Points(steps, values, wall_times, ones, zeros.astype("u1"), zeros)
+
+    @staticmethod
     def joined(parts: Sequence["Points"]) -> "Points":
         if len(parts) == 1:
             return parts[0]

@@ -9,7 +9,8 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import TypeAlias
 
-from aiotb.reading.membership import Found, below, runs_in
+from aiotb.reading.membership import below, runs_in
+from aiotb.reading.tool_folders import Found, each_once, named
 from aiotb.render.wording import natural
 from aiotb.storage import StorageOptions, is_url, options_of, store_at, text_of, urls
 from aiotb.storage.store import Store, within
@@ -43,19 +44,18 @@ def find_runs(
             store, runs = earlier.store, [earlier]
         if not (runs or missing_ok):
             raise FileNotFoundError(f"there is no run at {urls.redacted(text_of(place))}")
-        found.update((_slashed(run.store) + suffix_of(run.number), run) for run in runs)
+        found.update((run.path + suffix_of(run.number), run) for run in runs)
         tops.append(_slashed(store))
     if not tops:
         raise ValueError("give at least one folder or glob")
     if len(tops) > 1:  # one listing passes over such links by itself
         found = _without_repeats(found)
+    found = {run.path + suffix_of(run.number): run for run in each_once(list(found.values()))}
     common = _common_levels(tops)
-    depth = len(common)
-    if "/".join(common) in {
-        _slashed(run.store) for run in found.values()
-    }:  # a run's name is never empty
-        depth -= 1
-    return {"/".join(path.split("/")[depth:]): found[path] for path in sorted(found, key=natural)}
+    is_a_run = "/".join(common) in {run.path for run in found.values()}
+    depth = len(common) - is_a_run  # a run's name is never empty
+    by_name = named({"/".join(path.split("/")[depth:]): run for path, run in found.items()})
+    return {name: by_name[name] for name in sorted(by_name, key=natural)}
 
 
 def find_numbered(store: Store) -> Found | None:

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from aiotb.reading.cache import CACHE_BYTES, Cache
 from aiotb.reading.finding import Place, find_runs
-from aiotb.reading.membership import Found, runs_in
+from aiotb.reading.membership import runs_in
 from aiotb.reading.opened import OpenRun, with_replaced
+from aiotb.reading.tool_folders import Found
 from aiotb.storage import StorageOptions
 from aiotb.storage.threads import overlapped
 

@@ -17,7 +17,6 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from functools import cache
 from posixpath import basename, dirname, join
-from typing import NamedTuple
 
 from aiotb.messages import warn
 from aiotb.reading.contents import Contents
@@ -26,6 +25,7 @@ from aiotb.reading.listing import event_files, root_of
 from aiotb.reading.metric_files import choosing
 from aiotb.reading.metric_files.metric_file import MetricFile
 from aiotb.reading.text_logs import TextLogs
+from aiotb.reading.tool_folders import Found, set_apart
 from aiotb.storage import naming
 from aiotb.storage.store import Store, within
 
@@ -36,17 +36,11 @@ _TRIAL = re.compile(r"\d{10}\.\d+")  # `add_hparams` names its folder after the 
 _HEAD = 1 << 14  # bytes
 
 
-class Found(NamedTuple):
-    store: Store
-    sizes: dict[str, int]
-    number: int | None = None
-    """Set if what is meant is an earlier experiment in that folder, as in `runs/a@1`."""
-
-
 def runs_in(store: Store, sizes: dict[str, int]) -> dict[str, Found]:
     """The runs among the files of one listing, each under the path of its folder."""
+    of_tools, sizes = set_apart(store, sizes)
     membership = _Membership(store, sizes)
-    members: dict[str, dict[str, int]] = defaultdict(dict)
+    members: dict[str, dict[str, int]] = defaultdict(dict, of_tools)
     for path, size in sizes.items():
         root = membership.root_of(path)
         if root is not None:

@@ -11,7 +11,8 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
-from itertools import compress
+from itertools import chain, compress
+from posixpath import basename
 from time import time
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -42,11 +43,13 @@ from aiotb.reading.listing import (
     root_of,
     several_runs,
 )
+from aiotb.reading.membership import runs_in
 from aiotb.reading.metric_files.metric_file import metric_file_of
 from aiotb.reading.series import OWN_AXES, Series, along
 from aiotb.reading.source import Damage, Source
 from aiotb.reading.stored import Stored, load, reduced_series
 from aiotb.reading.text_logs import TextLogs, spelled
+from aiotb.reading.tool_folders import each_once, set_apart, source_of
 from aiotb.storage import Location, StorageOptions, Store, is_upath, naming, store_at
 from aiotb.storage.threads import overlapped
 
@@ -85,7 +88,7 @@ def open_run(
     """List one run now. With `missing_ok`, a place where nothing is stored is an empty run."""
     store = store_at(place, storage_options)
     try:
-        return OpenRun(store, store.walk(), raw)
+        return OpenRun(*_one_run(store, store.walk()), raw)
     except FileNotFoundError:
         found = find_numbered(store)
         if found is not None and found.number is not None:
@@ -93,6 +96,19 @@ def open_run(
         if not missing_ok:
             raise
         return OpenRun(store, {}, raw)
+
+
+def _one_run(store: Store, sizes: dict[str, int]) -> tuple[Store, dict[str, int]]:
+    """A folder of wandb's or MLflow's below the place counts only if there is no other run."""
+    of_tools, rest = set_apart(store, sizes)
+    if not of_tools:
+        return store, sizes
+    if runs_in(store, rest):
+        return store, rest
+    runs = each_once(list(runs_in(store, sizes).values()))
+    if len(runs) > 1:
+        raise several_runs(store, sorted(basename(run.path) for run in runs))
+    return (runs[0].store, runs[0].sizes) if runs else (store, rest)
 
 
 def open_runs(
@@ -127,6 +143,8 @@ def with_replaced(runs: dict[str, "OpenRun"]) -> dict[str, "OpenRun"]:
 class OpenRun:
     """A run's event files and journals, and the logs of other tools, which are its `sources`.
 
+    Of what a run has only once, such as its status, the first source speaks for the others.
+
     Each call warns of the damage that it meets. If the run is `raw`, its series and records hold
     every stored point in file order: superseded ones too, with nothing reduced or merged.
     """
@@ -138,9 +156,10 @@ class OpenRun:
         self.store, self.sizes, self.raw = store, sizes, raw
         self.path = store.location
         self.rank: int | None = None  # set in the views that `of_rank` makes
-        files = event_files(store, sizes, cache)
+        of_a_tool = source_of(store, sizes, cache)
+        files = [] if of_a_tool else event_files(store, sizes, cache)
         self.listing = Listing(_of_one_run(files, store))
-        self.sources = _sources(store, sizes, files)
+        self.sources = [of_a_tool] if of_a_tool else _sources(store, sizes, files)
         self._cache = cache
         self._remembered: dict[Hashable, Any] = {}
         self._era: tuple[float, float] | None = None  # set for an experiment that was replaced
@@ -160,9 +179,11 @@ class OpenRun:
         return answer
 
     def release(self) -> None:
-        """Free the points of its event files. They are read again if they are asked for."""
+        """Free the points that are held. They are read again if they are asked for."""
         for file in self.listing.files:
             file.unload()
+        for source in self.sources:
+            source.release()
 
     def of_rank(self, rank: int | None) -> "OpenRun":
         """A view whose keys, series and records are one rank's or, for None, those of all ranks."""
@@ -174,7 +195,8 @@ class OpenRun:
 
     @cached_property
     def journals(self) -> list[list[Journal]]:
-        return journals_by_folder(self.store, self.sizes)
+        is_other_file = "" in self.sizes and not self.listing.files
+        return [] if is_other_file else journals_by_folder(self.store, self.sizes)
 
     @cached_property
     def may_be_reused(self) -> bool:
@@ -226,7 +248,7 @@ class OpenRun:
 
     @property
     def status(self) -> Status:
-        return outcome_of_run(self.journals).status
+        return outcome_of_run(self.journals).status if self.journals else self.sources[0].status
 
     @property
     def error(self) -> str | None:
@@ -238,7 +260,7 @@ class OpenRun:
 
     @cached_property
     def restart_times(self) -> list[float]:
-        return restart_times(self._begun)
+        return restart_times(self._begun) or self.sources[0].restart_times
 
     @property
     def _begun(self) -> list[Journal]:
@@ -298,7 +320,7 @@ class OpenRun:
         if changes:  # what was said of an earlier experiment stays with that one
             since, until = self._its_era()
             changes = [change for change in changes if since <= change.time < until]
-        return applied(changes, to=Labelling())
+        return applied(changes, to=self.sources[0].labelling)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -332,20 +354,24 @@ class OpenRun:
         """What `define` last said about each name."""
         files = naming_the_keys(self.listing.files, with_first=True)  # groups are defined once
         report_damage(files)
-        return {name: found for file in files for name, found in file.contents.definitions.items()}
+        said = [self.sources[0].definitions, *(file.contents.definitions for file in files)]
+        return {name: found for each in said for name, found in each.items()}
 
     @property
     def damage(self) -> list[Damage]:
         """Each place that cannot be read. This reads all of the run's files."""
         for source in self.sources:
-            source.keys()
+            for key in source.keys():
+                source.series(key, raw=True)
         return [each for log in (*self.listing.files, *self.sources) for each in log.damage]
 
     @property
     def superseded(self) -> int:
         """How many stored scalars restarts have set aside, in the whole run."""
         loaded = (self.of_rank(None).stored(key, "scalar") for key in self.keys())
-        return sum(found.surviving().superseded for found in loaded if found.key == found.source)
+        in_events = (found.surviving() for found in loaded if found.key == found.source)
+        in_sources = (each.series(key, raw=False) for each in self.sources for key in each.keys())
+        return sum(found.superseded for found in chain(in_events, in_sources) if found is not None)
 
     def keys(self, kind: Kind = "scalar", patterns: Sequence[str] | None = None) -> list[Key]:
         """The keys of one kind, sorted. With patterns, only the keys that match one are given.
@@ -355,6 +381,7 @@ class OpenRun:
         files = naming_the_keys(self.listing.matching(patterns))
         report_damage(files)
         keys = self.keys_in(files, kind)
+        report_damage(self.sources)
         if not patterns:
             return keys
         return [key for key in keys if any(matches(key.name, pattern) for pattern in patterns)]
@@ -466,7 +493,8 @@ class OpenRun:
             return found.series(raw=self.raw)
         series = self.series_in_text(key, raw=self.raw)
         if series is not None:
-            return replace(series, definition=self.definitions.get(key.name))
+            report_damage(self.sources)
+            return replace(series, definition=series.definition or self.definitions.get(key.name))
         raise self._unknown(key, "scalar")
 
     def _reduced_block_by_block(self, key: Key) -> Series | None:
@@ -527,7 +555,7 @@ def _of_rank(files: Sequence[EventFile], rank: int | None) -> Sequence[EventFile
     return files if rank is None else [file for file in files if file.hinted_rank in (0, rank)]
 
 
-def report_damage(files: Iterable[EventFile]) -> None:
+def report_damage(files: Iterable[EventFile | Source]) -> None:
     for file in files:
         reports = [str(each) for each in file.damage]
         if len(reports) > _MOST_REPORTS:

@@ -2,7 +2,11 @@
 
 from typing import Any, NamedTuple, Protocol
 
-from aiotb.format.points import Key
+import numpy as np
+
+from aiotb.attempts.labels import Labelling
+from aiotb.attempts.status import Status
+from aiotb.format.points import NO_EPOCH, Definition, Key, Points, is_ascending
 from aiotb.reading.series import Series
 
 
@@ -26,8 +30,8 @@ class Damage(NamedTuple):
 class Source(Protocol):
     """Another tool's log of one run, as of one listing.
 
-    A new kind of log is a subclass. `membership.py` must know a folder of it for a run, and
-    `OpenRun.sources` must make one. The commands, the board and `follow` then work on it.
+    A new kind of log is a subclass, which needs only `keys` and `series`. `is_log_file` must list
+    its files, and `tool_folders.py` must know its folder. Nothing else need change.
     """
 
     def keys(self) -> list[Key]:
@@ -40,6 +44,27 @@ class Source(Protocol):
         """For `follow`: each file's curves, without a last point that is still being written."""
         return {}
 
+    def release(self) -> None:
+        """Free the points that are held, if they can be read again."""
+        return
+
+    @property
+    def status(self) -> Status:
+        return "unknown"
+
+    @property
+    def definitions(self) -> dict[str, Definition]:
+        return {}
+
+    @property
+    def labelling(self) -> Labelling:
+        return Labelling()
+
+    @property
+    def restart_times(self) -> list[float]:
+        """When each launch but the first began."""
+        return []
+
     @property
     def hparams(self) -> dict[str, Any]:
         return {}
@@ -48,3 +73,11 @@ class Source(Protocol):
     def damage(self) -> list[Damage]:
         """What was wrong in the files, as far as they have been read."""
         return []
+
+
+def series_of(key: Key, points: Points, *, raw: bool) -> Series:
+    """A source's points as a curve. Unless it is raw, they are put in the order of their steps."""
+    if not (raw or is_ascending(points.steps)):
+        points = points.take(points.steps.argsort(kind="stable"))
+    epochs = np.broadcast_to(NO_EPOCH, points.size)
+    return Series(key, points.steps, points.values, points.wall_times, points.counts, epochs)

@@ -52,16 +52,17 @@ def walk(store: Store, directory: str, skip: Callable[[str], bool] | None) -> di
 
 def _listed(store: Store, top: str, directory: str) -> _Listed:
     found, prefix = _Listed({}, [], set()), join(directory, "")
+    place = store.describe(directory)
     # Below the top, what vanishes or is closed to us is not part of the run.
     excused = () if directory == top else (FileNotFoundError, PermissionError)
-    with contextlib.suppress(*excused), os.scandir(store.describe(directory)) as entries:
+    with contextlib.suppress(*excused), os.scandir(place) as entries:
         for entry in entries:
             path = prefix + os.fsencode(entry.name).decode(errors="surrogateescape")
             if entry.is_symlink():
                 if not os.path.exists(entry):  # it dangles, or leads to itself
                     continue
                 found.links.add(path)
-            if is_log_file(entry.name) and entry.is_file():
+            if entry.is_file() and is_log_file(place, entry.name):
                 with contextlib.suppress(FileNotFoundError):
                     found.sizes[path] = entry.stat().st_size
             elif entry.is_dir():

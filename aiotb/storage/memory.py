@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import PurePosixPath
-from posixpath import basename, join
+from posixpath import join, split
 from typing import NoReturn
 
 from aiotb.storage.store import Appender, Store, is_log_file
@@ -36,7 +36,7 @@ class _MemoryStore(Store):
         return {
             path: len(data)
             for path, data in self._files.copy().items()
-            if is_log_file(basename(path)) and PurePosixPath(path).is_relative_to(directory)
+            if is_log_file(*split(path)) and PurePosixPath(path).is_relative_to(directory)
             if not (skip and any(skip(str(above)) for above in PurePosixPath(path).parents))
         }
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import PurePosixPath
-from posixpath import basename, dirname
+from posixpath import basename, dirname, split
 from typing import Any
 
 from aiotb.messages import log
@@ -61,7 +61,7 @@ class ObjectStore(Store):
         sizes = {
             path: size
             for path, size in objects.items()
-            if not path or is_log_file(basename(path))
+            if not path or is_log_file(*split(self.describe(path)))
             if not (skip and any(skip(str(above)) for above in PurePosixPath(path).parents[:-1]))
         }
         self._ahead.expect(sizes)

@@ -6,6 +6,7 @@ Paths are relative to the run and use "/". Every method blocks, and reports fail
 import bisect
 import errno
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from posixpath import dirname, join
@@ -18,6 +19,7 @@ _PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 
 # The names that other tools give their metrics. Of several in one folder, the first is read.
 METRIC_FILES = ("trainer_state.json", "metrics.csv", "progress.csv", "results.csv", "metrics.json")
+_IN_MLFLOW_RUN = re.compile(r"[/\\][0-9a-f]{32}[/\\](meta\.yaml\Z|(metrics|params|tags)[/\\])")
 
 
 class Folder(NamedTuple):
@@ -180,11 +182,13 @@ class Segment(Appender):
         return len(data)
 
 
-def is_log_file(name: str) -> bool:
+def is_log_file(folder: str, name: str) -> bool:
+    """Whether a listing has the file. `folder` is its whole location, which MLflow's files need."""
     return (
         "tfevents" in name
-        or name.endswith((".log", ".journal", ".label"))
+        or name.endswith((".log", ".journal", ".label", ".wandb"))
         or name.lower() in METRIC_FILES
+        or _IN_MLFLOW_RUN.search(f"{folder}/{name}") is not None
     )
 
 

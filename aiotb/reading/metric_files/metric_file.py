@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from aiotb.errors import DamageWarning
 from aiotb.format.points import NO_EPOCH, Array, Key
-from aiotb.messages import warn
 from aiotb.reading.listing import several_runs
 from aiotb.reading.metric_files import choosing, hparams
 from aiotb.reading.metric_files.measurements import Measurement, measurements, not_a_number
@@ -21,7 +19,6 @@ from aiotb.reading.source import Damage, Source
 from aiotb.storage.store import Store
 
 _HEAD = 1 << 16  # bytes, in which a header and a first row are sought
-_MOST_REPORTS = 10
 _POINT = np.dtype([("steps", "i8"), ("values", "f8"), ("wall_times", "f8"), ("counts", "i8")])
 
 
@@ -57,7 +54,7 @@ class MetricFile(Source):
         return str(self._report(first))
 
     def keys(self) -> list[Key]:
-        self._tell_of_faults()
+        self._insist_on_points()
         return list(self._points)
 
     def series(self, key: Key, rank: int | None = None, *, raw: bool) -> Series | None:
@@ -116,14 +113,9 @@ class MetricFile(Source):
         self._damage = [self._report(fault) for fault in sorted(faults)]
         return {Key(*key): np.array(listed, _POINT) for key, listed in points.items()}
 
-    def _tell_of_faults(self) -> None:
+    def _insist_on_points(self) -> None:
         if not self._points and self._damage:
             raise ValueError(str(self._damage[0]))
-        for report in self._damage[:_MOST_REPORTS]:
-            warn(str(report), DamageWarning)
-        if len(self._damage) > _MOST_REPORTS:
-            more = len(self._damage) - _MOST_REPORTS
-            warn(f"{self._where} has {more:,} more faults", DamageWarning)
 
     def _report(self, fault: Fault) -> Damage:
         return Damage(self._where, fault.reason[:400], line=fault.line)
