@@ -63,6 +63,10 @@ class AttemptNotes:
 
     def declare(self, routes: Iterable[Route]) -> None:
         stands = self._setup.store.appendable
+        if not stands and self._options.layout == "key":
+            # "a/b" and ("a", "b") share a directory. A reader learns that from its last file.
+            directories = dict.fromkeys(self.directories.of(route.directory) for route in routes)
+            routes = [route for directory in directories for route in directory.routes]
         defined: set[tuple[str, Directory]] = set()
         for route in (route for route in routes if route.tag):
             directory, name = self.directories.of(route.directory), route.defined_name
