@@ -116,9 +116,6 @@ class Samples(NamedTuple):
             kind.sort(key=lambda pair: pair[0], reverse=descending)
         return self._replace(matches=[match for kind in kinds for _, match in kind])
 
-    def is_numeric(self, column: Column) -> bool:
-        return all(isinstance(column.cell(match), int | float | None) for match in self.matches)
-
     def sheet(self, runs: Sequence[str]) -> Sheet:
         """With several runs, a title says whose its column is."""
         columns = {

@@ -100,7 +100,7 @@ def suggestions(
     )
     before, begun = typed[: last.start("value")], last["value"].strip('"')
     found = [text for text in dict.fromkeys(texts) if begun in text]
-    if found == [begun]:
+    if begun in found:
         return []
     return [Suggestion(text, f"{before}{_quoted(text)} ") for text in found[:_MOST_SUGGESTIONS]]
 

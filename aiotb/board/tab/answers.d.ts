@@ -205,7 +205,7 @@ interface SamplesAnswer {
   /** The step of each run that is shown. */
   shown: (number | null)[];
   /** `side` is a position in the query's runs, or null if they share the column. */
-  columns: { id: string; name: string; side: number | null; isNumeric: boolean }[];
+  columns: { id: string; name: string; side: number | null; kind: "numeric" | "words" | "prose" }[];
   rows: { places: (RowPlace | null)[]; cells: SampleCell[] }[];
   found: number;
   total: number;

@@ -16,6 +16,7 @@ from aiotb.queries import samples
 from aiotb.queries.samples import Column, Match, Sample, Samples, Table
 
 _LONGEST_CELL = 500  # characters of a text that the table shows
+_LONGEST_WORDS = 80  # characters; a column with a longer text gets the room that is left
 
 
 class _Chosen(NamedTuple):
@@ -42,8 +43,7 @@ def rows(sweep: Sweep, query: Query) -> dict[str, Any]:
         "steps": chosen.tables[0].steps,
         "shown": chosen.steps,
         "columns": [
-            {"id": _id(each), **each._asdict(), "isNumeric": everything.is_numeric(each)}
-            for each in columns
+            {"id": _id(each), **each._asdict(), "kind": _kind(each, everything)} for each in columns
         ],
         "rows": [
             {
@@ -126,6 +126,17 @@ def _found(everything: Samples, query: Query) -> Samples:
     )
     column = next((each for each in found.columns if _id(each) == order), None)
     return found.ordered_by(column, bool(query.optional("reversed", bool))) if column else found
+
+
+def _kind(column: Column, everything: Samples) -> str:
+    """It decides the column's width and its alignment."""
+    cells = [column.cell(match) for match in everything.matches]
+    if all(isinstance(cell, int | float | None) for cell in cells):
+        return "numeric"
+    is_long = any(
+        len(str(cell)) > _LONGEST_WORDS and not samples.pictures_in(cell) for cell in cells
+    )
+    return "prose" if is_long else "words"
 
 
 def _id(column: Column) -> str:

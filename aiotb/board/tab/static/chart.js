@@ -43,6 +43,9 @@ export function chart(name, sweep, lines = sweep.lines, owner = "") {
   const isZoomed = !view.axis || view.axis === answer?.axis;
   const range = isZoomed ? { from: view.from, to: view.to } : {};
   const { highlighted } = passing;
+  const scope = [owner || view.filter, view.rank !== null && `rank ${view.rank}`]
+    .filter(Boolean)
+    .join(", ");
   const figure = answer && {
     title,
     answer,
@@ -50,6 +53,7 @@ export function chart(name, sweep, lines = sweep.lines, owner = "") {
     log: view.log,
     ...chosen,
     ...range,
+    scope,
     highlighted,
   };
   const listeners = {

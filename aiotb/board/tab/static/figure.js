@@ -17,6 +17,7 @@ import { counted, keyTitle, number } from "./values.js";
  * @property {boolean} [log]
  * @property {boolean} [usual] Whether the y range leaves out outliers.
  * @property {boolean} [seeds] Whether a band also shows its runs.
+ * @property {string} [scope] Which runs these are, for a picture that is saved.
  * @property {string} [highlighted] The name of a line.
  */
 
@@ -27,7 +28,7 @@ import { counted, keyTitle, number } from "./values.js";
 /** @type {Dash[]} */
 const DASHES = ["solid", "dot", "dash", "dashdot", "longdash", "longdashdot"];
 const MOST_DOTS = 40; // a curve with so few points shows each of them
-const MOST_SIGNS = 40; // for what lies outside the range, on one curve
+const MOST_SIGNS = 20; // of one kind, on one curve
 const ON_PAPER = {
   font: "Helvetica, Arial, sans-serif",
   text: "#1f2329",
@@ -99,7 +100,8 @@ export function xRangeOf(figure) {
 export function yRangeOf(figure) {
   const values = curvesOf(figure).flatMap(({ curve }) => {
     const seeds = figure.seeds ? curve.seeds.flatMap((seed) => seed.y) : [];
-    return [...curve.y, ...(curve.raw ?? []), ...seeds, ...edge(curve, 1), ...edge(curve, -1)];
+    const lower = figure.log ? [] : edge(curve, -1); // near zero, it would stretch a log scale
+    return [...curve.y, ...(curve.raw ?? []), ...seeds, ...edge(curve, 1), ...lower];
   });
   const isDrawable = (/** @type {unknown} */ y) => typeof y === "number" && (!figure.log || y > 0);
   const [least, most] = extent(values.filter(isDrawable)) ?? [1, 1];
@@ -128,23 +130,26 @@ function edge({ y, deviations }, side) {
   });
 }
 
-/** A curve's marks, and one for each stretch that the scale or the range hides. @param {Curve} curve @param {Figure} figure @param {Range} range @returns {Sign[]} */
+/** A sign for each stretch that has a mark, or a point that the scale or the range hides. @param {Curve} curve @param {Figure} figure @param {Range} range @returns {Sign[]} */
 export function signsOf(curve, figure, [low, high]) {
   const [from, to] = xRangeOf(figure);
-  /** @type {Map<string, Sign>} */
-  const outside = new Map();
-  for (const [position, y] of curve.y.entries()) {
-    if (typeof y !== "number" || (low <= y && y <= high)) continue;
+  /** @type {Sign[]} */
+  const outside = curve.y.flatMap((y, position) => {
+    if (typeof y !== "number" || (low <= y && y <= high)) return [];
     const kind = y > high ? "above" : figure.log && y <= 0 ? "hidden" : "below";
-    const x = curve.x[position];
-    const stretch = `${kind} ${Math.floor((MOST_SIGNS * (x - from)) / (to - from))}`;
-    if (!outside.has(stretch)) outside.set(stretch, { kind, x, y });
-  }
-  const marks = curve.marks.map(({ kind, x }) => {
-    const y = curve.y[nearest(curve.x, x, (position) => typeof curve.y[position] === "number")];
-    return { kind, x, y: typeof y === "number" ? y : null };
+    return [{ kind, x: curve.x[position], y }];
   });
-  return [...marks, ...outside.values()].filter(({ x }) => from <= x && x <= to);
+  const marks = curve.marks.map(({ kind, x }) => ({ kind, x, y: null }));
+  const inView = [...marks, ...outside].filter(({ x }) => from <= x && x <= to);
+  const stretches = Map.groupBy(
+    inView,
+    ({ kind, x }) => `${kind} ${Math.floor((MOST_SIGNS * (x - from)) / (to - from))}`,
+  );
+  const hasValue = (/** @type {number} */ position) => typeof curve.y[position] === "number";
+  return [...stretches.values()].map(([{ kind, x, y }]) => {
+    const height = y ?? curve.y[nearest(curve.x, x, hasValue)];
+    return { kind, x, y: typeof height === "number" ? height : null };
+  });
 }
 
 /** What each sign in the chart means, and how many runs its bands hold. @param {Figure} figure */
@@ -239,6 +244,8 @@ export function layoutOf(figure, theme) {
   const [xRange, yRange] = [xRangeOf(figure), yRangeOf(figure)];
   const common = { gridcolor: theme.grid, zeroline: false, automargin: true, ticklabelstandoff: 3 };
   const logarithmic = { type: "log", range: yRange.map(Math.log10), minorloglabels: "complete" };
+  if (yRange[1] / yRange[0] > 300)
+    Object.assign(logarithmic, { dtick: Math.ceil(Math.log10(yRange[1] / yRange[0]) / 8) });
   const yaxis = { ...common, ...linear(yRange, 6), ...(figure.log && logarithmic) };
   return {
     margin: { l: 46, r: 14, t: 8, b: 24 },
@@ -297,6 +304,7 @@ export function standalone(figure) {
     .map(([label, dash]) => entry(label, { color: ON_PAPER.text, dash }));
   const legend = [...lines, ...keys];
   const captions = [
+    figure.scope,
     answer.smoothing > 0 && `smoothed by ${number(answer.smoothing)}`,
     curves.some(({ curve }) => curve.deviations) && "mean ± one standard deviation",
     ...captionsOf(plain),

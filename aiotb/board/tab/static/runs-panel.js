@@ -71,7 +71,7 @@ function filterBox({ suggestions }) {
   const open = () => pass({ menu: "filter", suggestion: -1 });
   const type = (/** @type {string} */ filter) => {
     adjust({ filter });
-    open();
+    pass({ menu: /\S$/.test(filter) ? "filter" : "", suggestion: -1 }); // only within a term
   };
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
     const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];

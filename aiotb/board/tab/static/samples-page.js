@@ -141,9 +141,9 @@ function downloads(name, query) {
 /** @param {SamplesAnswer} answer @param {string[]} names */
 function table({ columns, rows, shown, found }, names) {
   const { order, reversed, follow } = state.view;
-  const classes = columns.map(({ isNumeric, side }, position) => {
+  const classes = columns.map(({ kind, side }, position) => {
     const startsSide = side !== null && side !== columns[position - 1]?.side;
-    return `${isNumeric ? "numeric" : "words"}${startsSide && names.length > 1 ? " side" : ""}`;
+    return `${kind}${startsSide && names.length > 1 ? " side" : ""}`;
   });
   const headings = columns.map(({ id, name }, position) => {
     const sort = () => change({ order: id, reversed: id === order && !reversed });
