@@ -3,6 +3,7 @@
 Each program runs in a network namespace that has only loopback.
 """
 
+import json
 import os
 import shlex
 import sys
@@ -17,6 +18,8 @@ from tests.support.runs import curve
 
 PYTHON = shlex.quote(sys.executable)
 RUN = f"{PYTHON} -m aiotb run --wandb"
+RAY = f"{PYTHON} -m ray.scripts.scripts"
+MAKE_RAYS_TOKEN = f"{RAY} get-auth-token --generate >/dev/null"
 SHELL = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1], shell=True))"
 
 
@@ -51,12 +54,22 @@ def test_accelerate_saves_nothing_that_would_stop_a_later_launch(tmp_path):
     assert [line for line in saved if line.startswith("WANDB")] == ["WANDB_ERROR_REPORTING=false"]
 
 
+def test_a_job_that_is_submitted_to_ray_carries_the_patch(tmp_path):
+    """Ray's own command talks to a stand-in for the dashboard, which then starts the job."""
+    (tmp_path / "job.py").write_text("import wandb; wandb.init(name='job').log({'loss': 1})")
+    dashboard = Path(__file__).with_name("unedited") / "ray_dashboard.py"
+    serving = f"RAY_ADDRESS=http://127.0.0.1:8265 {PYTHON} {dashboard}"
+    theirs = json.dumps({"env_vars": {"PYTHONPATH": str(installed_apart("wandb"))}})
+    submit = f"{RAY} job submit --no-wait --runtime-env-json '{theirs}' -- {PYTHON} job.py"
+    shell(tmp_path, f"{MAKE_RAYS_TOKEN} && {serving} {RUN} {submit}")
+    assert curve(tmp_path / "runs/uncategorized/job", "loss") == [(0, 1)]
+
+
 @pytest.fixture(scope="module")
 def on_a_cluster(tmp_path_factory):
     directory = tmp_path_factory.mktemp("cluster")
-    ray = f"{PYTHON} -m ray.scripts.scripts"
     sizes = f"--num-cpus 2 --object-store-memory {100 << 20} --include-dashboard false"
-    start = f"{ray} get-auth-token --generate >/dev/null && {ray} start --head --port 6400 {sizes}"
+    start = f"{MAKE_RAYS_TOKEN} && {RAY} start --head --port 6400 {sizes}"
     job = f"{RUN} {Path(__file__).with_name('unedited') / 'ray_cluster.py'} 127.0.0.1:6400"
     hooked = '{"worker_process_setup_hook": "aiotb.patch", "env_vars": {"PYTHONPATH": "src"}}'
     shell(directory, f"{start} && {job} plain '{{}}' && {job} hooked '{hooked}'")

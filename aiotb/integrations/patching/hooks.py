@@ -13,7 +13,7 @@ import os
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from importlib import import_module
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -22,7 +22,10 @@ STAND_INS = {
     "torch.utils.tensorboard.writer": "aiotb.integrations.summary_writer",
     "tensorboardX.writer": "aiotb.integrations.tensorboardx",
 }
-_RAY_JOBS = "ray.job_config"
+_WANDB = "aiotb.integrations.wandb"
+_WANDBS_PACKAGES = "wandb", "wandb_gql", "wandb_workspaces"
+_MODULES_OF_OLD_PICKLES = "summaries", "tables"  # below the stand-in; `old_pickles.py` has them
+_RAY_JOBS, _RAY_SUBMISSIONS = "ray.job_config", "ray.dashboard.modules.job.sdk"
 
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 _STARTUP_IN_ANY_INSTALL = os.path.join("aiotb", "integrations", "patching", "startup")
@@ -66,8 +69,8 @@ def install(more_options: Collection[str] = ()) -> None:
             os.environ["WANDB_API_KEY"] = _MADE_UP_KEY
     if "monitor" in chosen:
         os.environ["AIOTB_RUN_MONITOR"] = "with the console"  # the spaces are for accelerate too
-    if _RAY_JOBS in sys.modules:
-        _reach_rays_workers(sys.modules[_RAY_JOBS])
+    for name in sys.modules.keys() & {_RAY_JOBS, _RAY_SUBMISSIONS}:
+        _AFTER_IMPORT[name](sys.modules[name])
 
 
 def stand_in_for(module_name: str) -> type:
@@ -101,16 +104,35 @@ def _reach_rays_workers(module: ModuleType) -> None:
         return  # it has been replaced already
 
     def set_runtime_env(job: Any, runtime_env: Any, *arguments: Any, **keywords: Any) -> None:
-        runtime_env = dict(runtime_env or {})
-        theirs = runtime_env.get("env_vars") or {}
-        python_path = theirs.get("PYTHONPATH", "${PYTHONPATH}")  # each worker expands this
-        runtime_env["env_vars"] = theirs | variables(options(), python_path)
-        stock(job, runtime_env, *arguments, **keywords)
+        stock(job, _with_the_patch(runtime_env), *arguments, **keywords)
 
     module.JobConfig.set_runtime_env = set_runtime_env
 
 
-_AFTER_IMPORT = {**dict.fromkeys(STAND_INS, _replace_writer), _RAY_JOBS: _reach_rays_workers}
+def _reach_submitted_jobs(module: ModuleType) -> None:
+    """`ray job submit` has the cluster start the driver, which inherits nothing from here."""
+    stock = module.JobSubmissionClient.submit_job
+    if stock.__module__ != _RAY_SUBMISSIONS:
+        return  # it has been replaced already
+
+    def submit_job(client: Any, *, runtime_env: Any = None, **keywords: Any) -> Any:
+        return stock(client, runtime_env=_with_the_patch(runtime_env), **keywords)
+
+    module.JobSubmissionClient.submit_job = submit_job
+
+
+def _with_the_patch(runtime_env: Any) -> dict[str, Any]:
+    runtime_env = dict(runtime_env or {})
+    theirs = runtime_env.get("env_vars") or {}
+    python_path = theirs.get("PYTHONPATH", "${PYTHONPATH}")  # each worker expands this
+    return {**runtime_env, "env_vars": theirs | variables(options(), python_path)}
+
+
+_AFTER_IMPORT = {
+    **dict.fromkeys(STAND_INS, _replace_writer),
+    _RAY_JOBS: _reach_rays_workers,
+    _RAY_SUBMISSIONS: _reach_submitted_jobs,
+}
 
 
 class _PeerFinder:
@@ -152,7 +174,11 @@ class _WandbFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name.partition(".")[0] not in ("wandb", "wandb_gql", "wandb_workspaces"):
+        # `from wandb import x` asks for an x that the stand-in lacks under the stand-in's own name.
+        package, _, last = name.rpartition(".")
+        is_below = package == _WANDB and last not in _MODULES_OF_OLD_PICKLES
+        is_lacking = is_below and not PathFinder.find_spec(name, path)
+        if not is_lacking and name.partition(".")[0] not in _WANDBS_PACKAGES:
             return None
         return ModuleSpec(name, self, is_package=name != "wandb.__main__")  # type: ignore[arg-type]
 
@@ -173,4 +199,4 @@ class _WandbFinder:
 
 
 def _wandb_disguise() -> ModuleType:
-    return import_module("aiotb.integrations.wandb.disguise")
+    return import_module(f"{_WANDB}.disguise")

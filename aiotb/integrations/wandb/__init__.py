@@ -7,6 +7,7 @@ program with `aiotb run --wandb`. This file keeps the current run, to which its 
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from aiotb.integrations.wandb import disguise, service, syncing
@@ -19,7 +20,7 @@ from aiotb.integrations.wandb.media import Audio, Histogram, Html, Image, Table,
 from aiotb.integrations.wandb.metrics import Metric
 from aiotb.integrations.wandb.runs import AlertLevel, Run, opened_run, restored_run
 from aiotb.integrations.wandb.service import Artifact
-from aiotb.integrations.wandb.settings import Settings, resolved
+from aiotb.integrations.wandb.settings import Settings, defaults, resolved
 
 __all__ = [
     "AlertLevel",
@@ -49,7 +50,7 @@ __version__ = disguise.VERSION
 
 _PARTS = {
     *("apis", "data_types", "env", "integration", "plot", "sdk", "util", "wandb_run"),
-    *("agents", "automations", "cli", "docker", "jupyter", "proto", "wandb_agent", "wandb_sdk"),
+    *("cli", "docker", "jupyter", "proto", "wandb_sdk"),
     *(
         "catboost",
         "gym",
@@ -162,7 +163,12 @@ def init(
     return new
 
 
-def log(data: Mapping[str, Any], step: int | None = None, commit: bool | None = None) -> None:
+def log(
+    data: Mapping[str, Any],
+    step: int | None = None,
+    commit: bool | None = None,
+    sync: object = None,
+) -> None:
     """`Run.log` of the current run."""
     _current("log").log(data, step, commit)
 
@@ -189,6 +195,12 @@ def finish(exit_code: int | None = None, quiet: bool | None = None) -> None:
 
 
 join = finish  # its older name
+
+
+def setup(settings: Settings | None = None) -> SimpleNamespace:
+    """Give the runs that this process begins from now on these settings by default."""
+    defaults.update_from_dict(vars(settings or Settings()))
+    return SimpleNamespace(settings=defaults)
 
 
 def login(*_arguments: Any, **_options: Any) -> bool:

@@ -71,7 +71,8 @@ class Config(_ItemsAsAttributes):
         """A plain dict of the values."""
         return dict(self._values)
 
-    _as_dict = as_dict  # private in wandb, yet programs call it
+    _as_dict = as_dict  # private in wandb, like the next, yet programs use both
+    _items = property(as_dict)
 
     def update(self, d: Any, allow_val_change: bool | None = None) -> None:
         """Add values. Changing one raises `ConfigError`, unless `allow_val_change` is set."""

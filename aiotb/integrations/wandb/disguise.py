@@ -88,11 +88,14 @@ def part(name: str) -> ModuleType:
 
 def load(blank: ModuleType) -> None:
     """Put the stand-in, or one of its parts, in the place of a module that is being imported."""
-    if blank.__name__ == "wandb":
-        sys.modules["wandb"] = sys.modules[__name__.rpartition(".")[0]]
+    name, stand_in = blank.__name__, __name__.rpartition(".")[0]
+    if name == "wandb":
+        sys.modules[name] = sys.modules[stand_in]
+    elif name.startswith(stand_in):
+        sys.modules[name] = getattr(part("wandb"), name.rpartition(".")[2])
     else:
-        sys.modules[blank.__name__] = part(blank.__name__)
-        part(blank.__name__).__spec__ = blank.__spec__
+        sys.modules[name] = part(name)
+        part(name).__spec__ = blank.__spec__
 
 
 class Distribution(importlib.metadata.Distribution):

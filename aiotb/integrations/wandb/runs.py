@@ -39,6 +39,16 @@ from aiotb.settings import inputs
 from aiotb.settings.options import Monitor, Options
 
 _EDITABLE = ("name", "notes", "tags")  # what a program may assign to, of the description's fields
+# Programs use these too, although some are private in wandb or have left it.
+_OTHER_NAMES = {
+    "_settings": "settings",
+    "_step": "step",
+    "config_static": "config",
+    "sync_dir": "dir",
+    "join": "finish",
+    "get_project_url": "get_url",
+    "get_sweep_url": "get_url",
+}
 _LONGEST_WAIT_FOR_A_CALL = 1  # seconds, when SIGTERM comes in the middle of one
 
 
@@ -77,6 +87,7 @@ class Run:
         self._place, self._history, self._on_finish = place, history, on_finish
         self._edits = Edits(config)
         self._is_finished = False
+        self.starting_step = history.step
         self._pid: int | None = None  # of the process in which the run has settled
 
     def __repr__(self) -> str:
@@ -94,6 +105,8 @@ class Run:
         self._finish(error)
 
     def __getattr__(self, name: str) -> Any:
+        if name in _OTHER_NAMES:
+            return getattr(self, _OTHER_NAMES[name])
         if name in RUN_CALLS:
             return Unavailable(name)
         if name.startswith("_") or not hasattr(self._place.description, name):
@@ -120,11 +133,15 @@ class Run:
         return "/".join(filter(None, (self.entity, self.project, self.id)))
 
     def log(
-        self, data: Mapping[str, Any], step: int | None = None, commit: bool | None = None
+        self,
+        data: Mapping[str, Any],
+        step: int | None = None,
+        commit: bool | None = None,
+        sync: object = None,
     ) -> None:
         """Add values to the open step, or to `step`. Unlike wandb, this keeps an earlier one too.
 
-        `commit` ends the step. That is the default, unless `step` is given.
+        `commit` ends the step. That is the default, unless `step` is given. `sync` is ignored.
         """
         if not isinstance(data, Mapping):
             raise TypeError(f"wandb.log takes a mapping, not {type(data).__name__}")
@@ -189,9 +206,6 @@ class Run:
 
     def get_url(self) -> None:
         """None, as for any offline run."""
-
-    get_project_url = get_sweep_url = get_url
-    join = finish
 
     def project_name(self) -> str:
         """The project, as older versions of wandb give it."""
@@ -296,6 +310,7 @@ def opened_run(settings: Settings, config: Config, on_finish: Callable[[Run], No
         run._history.store_hparams(hparams)
     if place.last_kept is not None:
         run._history.step = place.last_kept + 1
+    run.starting_step = run.step
     return run
 
 

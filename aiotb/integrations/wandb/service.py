@@ -33,7 +33,7 @@ def module_attribute(name: str) -> Any:
     """What the module `wandb` has for programs' sake alone, beside its logging API."""
     if name in _MODULE_NAMES:
         return Unavailable(name)
-    if name in ("ensure_configured", "require", "setup", "teardown", "termsetup"):
+    if name in ("ensure_configured", "require", "teardown", "termsetup"):  # for wandb's own process
         return lambda *_arguments, **_options: None
     if name in ("termlog", "termwarn", "termerror"):
         return _say

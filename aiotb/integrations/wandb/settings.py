@@ -1,4 +1,4 @@
-"""The settings of a run: from `init`'s arguments, else its `settings=`, else the environment."""
+"""The settings of a run: from `init`'s arguments, its `settings=`, `setup` or the environment."""
 
 import os
 from collections.abc import Mapping
@@ -43,12 +43,20 @@ class Settings:
             raise AttributeError(name)
         return None
 
+    def update_from_dict(self, settings: Mapping[str, Any]) -> None:
+        """Set each of these that is not None."""
+        vars(self).update({name: value for name, value in settings.items() if value is not None})
+
+
+defaults = Settings()
+"""What `wandb.setup` was given."""
+
 
 def resolved(settings: Settings | Mapping[str, Any] | None, **arguments: Any) -> Settings:
     """The settings that hold for a new run. `arguments` are `init`'s, under the settings' names."""
     values: dict[str, Any] = {name: os.getenv(each) or None for name, each in _VARIABLES.items()}
     given = vars(settings) if isinstance(settings, Settings) else settings or {}
-    for source in (given, arguments):
+    for source in (vars(defaults), given, arguments):
         values.update({name: value for name, value in source.items() if value is not None})
     for name, choices in _CHOICES.items():
         if values[name] not in (None, *choices):

@@ -157,7 +157,7 @@ def test_a_launch_script_may_log_in_but_not_upload():
 def test_no_import_from_inside_wandb_stops_a_program():
     source = """
         import os, wandb.env, wandb.errors.term, wandb_workspaces.reports.v2
-        from wandb import Api, CommError
+        from wandb import Api, CommError, InternalApi, trigger
         from wandb.integration.sb3 import WandbCallback
         from wandb.sdk.data_types.image import Image
         from wandb.sdk.lib import RunDisabled

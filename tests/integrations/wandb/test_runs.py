@@ -46,6 +46,12 @@ def test_arguments_beat_settings_which_beat_the_environment(monkeypatch):
     assert json.loads(Path(run.dir, "wandb.json").read_text())["tags"] == ["a", "b", "c"]
 
 
+def test_setup_gives_later_runs_their_defaults(monkeypatch):
+    monkeypatch.setattr(wandb.defaults, "__dict__", {})
+    wandb.setup(wandb.Settings(project="lm", run_name="set up"))
+    assert folder_of(name="given") == "runs/lm/given"
+
+
 def test_a_disabled_run_writes_nothing(monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "disabled")
     with wandb.init(config={"lr": 0.1}) as run:
