@@ -49,7 +49,7 @@ _MOVED = {
 }
 
 # The first 18 fields of `Options` must stay in this order, since format 2's pickles fill it.
-_OPTIONS_2 = (
+_OPTIONS_2: tuple[str, ...] = (
     *("layout", "capacity", "flush_interval", "close_timeout", "on_full", "on_error"),
     *("flush_on_sigterm", "mode", "rewind_to", "hparams", "rank", "world_size", "silent"),
     *("output", "defer_tensors", "verbatim", "filename_suffix", "purge_step"),

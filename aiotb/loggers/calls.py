@@ -400,12 +400,3 @@ def _media() -> ModuleType:
     from aiotb.format import media
 
     return media
-
-
-def session_of(logger: Calls[Any, Any]) -> Session:
-    """The session behind a logger, for the parts of aiotb that log what no public call can."""
-    return logger._session
-
-
-def put_entry(logger: Calls[Done, Any], entry: Entry) -> Done:
-    return logger._put(entry)

@@ -157,7 +157,7 @@ class AttemptNotes:
         found = [known[name] for name in (key.name, *groups_above(key.name)) if name in known]
         for group in (each for each in found if each.name != key.name):
             self._adopted.setdefault(group.name, group)
-        return found[0]._replace(name=key.name) if found else None
+        return replace(found[0], name=key.name) if found else None
 
     def _as_routed(self, definition: Definition) -> Definition:
         """A definition that came after its name's first point cannot change how that is reduced."""

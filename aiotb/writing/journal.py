@@ -102,7 +102,7 @@ class JournalWriter:
 
     @property
     def path(self) -> str | None:
-        return self._output and self._output.path
+        return self._output.path if self._output else None
 
     def restore(self) -> None:
         """Make the journal's own file if it is missing, as it is after the run was deleted."""

@@ -161,7 +161,8 @@ def _shown(rows: list[Row], columns: list[str]) -> list[list[Cell]]:
 def _lines_that_fit(rows: list[Row], columns: list[str], longest: int) -> list[list[Cell]]:
     lines: list[list[Cell]] = []
     room = _SHOWN_SIZE
-    for row in chain([dict(zip(columns, columns, strict=True))], rows):
+    titles: Row = {name: name for name in columns}
+    for row in chain([titles], rows):
         line = [_cut(row.get(name), longest) for name in columns]
         room -= sum(_SIZE_OF_A_CELL + len(str(cell)) for cell in line)
         if room < 0:

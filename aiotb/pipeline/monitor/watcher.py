@@ -75,7 +75,7 @@ class Watcher:
         if self._loop is None or not self._loop.is_running:
             self._loop = LoopProbe.of_running_loop() or self._loop
 
-    def _see_batch(self, slots: bytearray) -> None:
+    def _see_batch(self, slots: bytearray | memoryview) -> None:
         """This runs on the writer's thread. A flush also covers what has been printed."""
         self._sampler.note_last_step(slots)
         if self._console and self._link.requests:
