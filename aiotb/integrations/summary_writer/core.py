@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from pathlib import PurePath
-from types import TracebackType
+from types import SimpleNamespace, TracebackType
 from typing import Any, Self
 
 from aiotb.format.media.trials import trial
@@ -65,11 +65,9 @@ def _extending_both(own: type, stock: type) -> type:
     return type(own.__name__, (own, stock), {"__module__": own.__module__})
 
 
-class _NoFastPath:
-    """Takes the session's place in `add_scalar` while records must go to another file writer."""
-
-    def try_scalar(self, *_: object) -> bool:
-        return False
+# Takes the session's place in `add_scalar` while records must go to another file writer. Were it of
+# a class of ours, Python 3.11 would look `_fast_path` up the slow way at every call.
+_NO_FAST_PATH = SimpleNamespace(try_scalar=lambda *_: False)
 
 
 class WriterCore(StandIn):
@@ -81,7 +79,7 @@ class WriterCore(StandIn):
     """Where the stock library defines `Event`."""
     _leaving_with: BaseException | None = None
     _mirror: Mirror | None = None
-    _fast_path: Session | _NoFastPath = _NoFastPath()
+    _fast_path: Session | SimpleNamespace = _NO_FAST_PATH
 
     def __init__(
         self,
@@ -135,7 +133,7 @@ class WriterCore(StandIn):
         self._announce(None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: each for name, each in vars(self).items() if type(each) is not _NoFastPath}
+        return {name: each for name, each in vars(self).items() if each is not _NO_FAST_PATH}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -149,7 +147,7 @@ class WriterCore(StandIn):
         self._fast_path = self._session
         is_overridden = type(self)._get_file_writer is not WriterCore._get_file_writer
         if is_overridden or self._mirror:
-            self._fast_path = _NoFastPath()
+            self._fast_path = _NO_FAST_PATH
 
     def __enter__(self) -> Self:
         self._session.expect_close()
@@ -178,7 +176,7 @@ class WriterCore(StandIn):
     @file_writer.setter
     def file_writer(self, file_writer: Any) -> None:
         self._file_writer = file_writer
-        self._fast_path = _NoFastPath()
+        self._fast_path = _NO_FAST_PATH
 
     def get_logdir(self) -> Any:
         """The directory, as it was given."""
