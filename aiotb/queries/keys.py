@@ -100,7 +100,8 @@ def insist_on_keys(
 ) -> None:
     """As `insist_on`, for the keys that were found. A few whole runs supply the suggestions."""
     keys = set(found)
-    unmatched = [str(each) for each in patterns or () if not meant_by(each, keys)]
+    missing = (each for each in patterns or () if not meant_by(each, keys))
+    unmatched = [label(each) if isinstance(each, Key) else each for each in missing]
     if unmatched:
         raise _unmatched(unmatched[0], {key.name for key in keys} | some_names(runs))
 

@@ -10,11 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aiotb.format.points import Array, Definition, Key, is_monitored, reduced_names
+from aiotb.format.points import Array, Definition, Key, is_monitored
 from aiotb.queries.keys import Pattern, interest, meant_by, sought
 from aiotb.reading.direction import LOSS_GLOBS, Direction, direction, is_loss
 from aiotb.reading.opened import OpenRun
-from aiotb.reading.series import Point, Series, is_further_reduction, measured, part_of, places_of
+from aiotb.reading.series import (
+    Point,
+    Series,
+    counts_calls,
+    is_further_reduction,
+    measured,
+    places_of,
+    step_at,
+)
 from aiotb.render.thinning import sparkline
 
 _POINTS_FOR_INTERVAL = 100
@@ -122,6 +130,8 @@ class Course(NamedTuple):
     """The place of its last point."""
     interval: float
     """The longest stretch between two of its recent points."""
+    is_exact: bool = True
+    """False if the places are the values of a key, which may have been rounded."""
 
 
 class Entry(NamedTuple):
@@ -137,7 +147,58 @@ class Entry(NamedTuple):
     """Whether the run did not get to the place that was asked for."""
     has_diverged: bool = False
     ends_with_ranked_key: bool = True
-    """Whether none of the curves that were read goes on beyond the ranked key's last step."""
+    """Whether no value was taken from beyond the ranked one's step."""
+
+
+class _Curve(NamedTuple):
+    """A series, and its points' places. What counts of it is given as a number of first points."""
+
+    series: Series
+    axis: str
+    x: Array
+
+    def count_up_to(self, place: float | None, axis: str | None) -> int:
+        """How many points come before the first one beyond a place. None do on another axis."""
+        if place is None or axis != self.axis:
+            return len(self.x) if place is None else 0
+        beyond = self.x > (_at_most(place) if self.x.dtype.kind == "f" else place)
+        return int(beyond.argmax()) if beyond.any() else len(self.x)
+
+    def place_after(self, count: int) -> float | None:
+        """The place of the last of that many points."""
+        return _exact(self.x[count - 1]) if count else None
+
+    def course(self) -> Course | None:
+        recent = self.x[-_POINTS_FOR_INTERVAL:]
+        recent = recent[np.isfinite(recent)]
+        if not len(recent):
+            return None
+        stretches = np.diff(recent) if len(recent) > 1 else recent
+        end = _exact(recent[-1]) or 0
+        return Course(end, float(stretches.max(initial=0)), is_exact=recent.dtype.kind == "i")
+
+    def reading(self, count: int, last: int) -> Reading:
+        series = self.series
+        newest = float(series.wall_times[-1]) if len(series) else math.nan
+        if not count:
+            return Reading(None, None, series.definition, len(series) > 0, newest)
+        value = mean(series.values[:count][-last:])
+        return Reading(value, step_at(series, count - 1), series.definition, True, newest)
+
+
+class _Moment(NamedTuple):
+    """Where the ranked value was logged."""
+
+    step: int
+    axis: str | None = None
+    """Set if the stored steps only count calls, so that the place tells the real step."""
+    place: float | None = None
+
+    def count_in(self, series: Series) -> int:
+        """How many points another key had by then."""
+        if self.place is not None and series.x_name == self.axis:
+            return _Curve(series, series.x_name, series.x).count_up_to(self.place, self.axis)
+        return int(series.steps.searchsorted(self.step, "right"))
 
 
 def diverged_keys(run: OpenRun, ranked: Key | None) -> list[Key]:
@@ -145,23 +206,24 @@ def diverged_keys(run: OpenRun, ranked: Key | None) -> list[Key]:
     judged = dict.fromkeys(_losses(run))
     if ranked and ranked in run.keys("scalar", [ranked.name]):
         judged[ranked] = None
-    return [key for key in judged if _has_diverged(_curve(run, key), is_ranked=key == ranked)]
+    curves = (measured(run.scalars(*key)) for key in judged)
+    return [each.key for each in curves if _has_diverged(each, len(each), each.key == ranked)]
 
 
 def _losses(run: OpenRun) -> list[Key]:
     return [key for key in _keys(run, LOSS_GLOBS) if is_loss(key.name) and not is_monitored(key)]
 
 
-def _has_diverged(series: Series, is_ranked: bool = False) -> bool:
-    """Whether the curve ends in NaN or infinity. "loss/max" only repeats what "loss" says."""
-    counts = is_ranked or not is_further_reduction(series)
-    return counts and len(series) > 0 and not math.isfinite(series.values[-1])
+def _has_diverged(series: Series, count: int, is_ranked: bool = False) -> bool:
+    """Whether that many points end in NaN or infinity. "loss/max" only repeats what "loss" says."""
+    is_judged = is_ranked or not is_further_reduction(series)
+    return is_judged and count > 0 and not math.isfinite(series.values[count - 1])
 
 
 def last_readings(run: OpenRun, patterns: Sequence[Pattern]) -> dict[Key, Reading]:
     """The last point of each key that the patterns mean in this run."""
-    curves = (_curve(run, key) for key in (_meant_in(run, patterns) if patterns else ()))
-    return {series.key: _reading(series, series, last=1) for series in curves}
+    curves = (_curve(run, key, "step") for key in (_meant_in(run, patterns) if patterns else ()))
+    return {curve.series.key: curve.reading(len(curve.x), last=1) for curve in curves}
 
 
 def entry_of(run: OpenRun, request: Request) -> Entry:
@@ -169,22 +231,23 @@ def entry_of(run: OpenRun, request: Request) -> Entry:
     run, place = run.of_rank(request.rank), request.place
     asked = [*request.patterns, request.sort] if request.sort else request.patterns
     shown = dict.fromkeys(_meant_in(run, asked if request.patterns else ()))
-    entry, last_step = _ranked_entry(run, list(shown), request)
-    readings, axis, losses = entry.readings, entry.basis.axis, dict.fromkeys(_losses(run))
-    best_step = next((each.step for each in readings.values() if request.best), None)
+    entry, moment = _ranked_entry(run, list(shown), request)
+    readings, losses = entry.readings, dict.fromkeys(_losses(run))
+    axis = "step" if place is None else entry.basis.axis
 
     has_diverged, goes_on, furthest = entry.has_diverged, False, -math.inf
     for key in [key for key in shown | losses if key not in readings]:
-        whole = series = _curve(run, key, None if place is None else axis)
-        goes_on |= len(whole) > 0 and bool(whole.steps[-1] > last_step)
-        if place is not None:
-            series = _up_to(whole, axis, place)
-            furthest = max(furthest, _last_place(whole) or -math.inf)
-        if best_step is not None:
-            series = part_of(series, slice(series.steps.searchsorted(best_step, "right")))
+        curve = _curve(run, key, axis)
+        series, count = curve.series, curve.count_up_to(place, axis)
+        if moment and request.best:
+            count = min(count, moment.count_in(series))
+        elif moment and count:
+            goes_on |= bool(series.steps[count - 1] > moment.step)
         if key in shown:
-            readings[key] = _reading(series, whole, request.last)
-        has_diverged |= key in losses and _has_diverged(series)
+            readings[key] = curve.reading(count, request.last)
+        has_diverged |= key in losses and _has_diverged(series, count)
+        furthest = max(furthest, curve.place_after(len(series)) or -math.inf)
+        del curve, series  # or its points would be held while the next key's are read
     return entry._replace(
         is_short=place is not None and not _has_reached(place, entry.course, furthest),
         has_diverged=has_diverged,
@@ -208,33 +271,39 @@ def in_split(keys: Sequence[Key], split: str | None) -> list[Key]:
     return [key for key in keys if key.split == split or key.name not in having]
 
 
-def _ranked_entry(run: OpenRun, keys: Sequence[Key], request: Request) -> tuple[Entry, int]:
-    """The entry of the ranked key alone, and its last step.
+def _ranked_entry(
+    run: OpenRun, keys: Sequence[Key], request: Request
+) -> tuple[Entry, _Moment | None]:
+    """The entry of the ranked key alone, and where its value was logged.
 
     If the request names no key, it is the likeliest that has points.
     """
     key, axis, higher_is_better = request.basis
     possible = candidates(keys, request) if key is None else [key] if key in keys else []
     curves = (_curve(run, each, axis) for each in possible)
-    whole = next((series for series in curves if len(series)), None)
-    if whole is None:
-        return Entry(request.basis, {}), -1
+    curve = next((each for each in curves if len(each.series)), None)
+    if curve is None:
+        return Entry(request.basis, {}), None
 
-    axis = axis or whole.x_name
-    higher_is_better = direction(whole.key.name, [whole.definition], higher_is_better)[0]
-    series = whole if request.place is None else _up_to(whole, axis, request.place)
+    series, axis = curve.series, axis or curve.axis
+    higher_is_better = direction(series.key.name, [series.definition], higher_is_better)[0]
+    count = curve.count_up_to(request.place, axis)
     if request.best:
-        series = _up_to_best(series, request.last, higher_is_better)
-    reading = _reading(series, whole, request.last)
-    course = _course(whole) if whole.x_name == axis else None
+        count = _count_up_to_best(series.values[:count], request.last, higher_is_better)
+    reading, has_axis = curve.reading(count, request.last), curve.axis == axis
     entry = Entry(
-        Basis(whole.key, axis, higher_is_better),
-        {whole.key: reading},
-        place=_last_place(series) if course else None,
-        course=course,
+        Basis(series.key, axis, higher_is_better),
+        {series.key: reading},
+        place=curve.place_after(count) if has_axis else None,
+        course=curve.course() if has_axis else None,
         has_diverged=reading.value is not None and not math.isfinite(reading.value),
     )
-    return entry, int(whole.steps[-1])
+    if not count:
+        return entry, None
+    step = int(series.steps[count - 1])
+    if request.best and counts_calls(series):
+        return entry, _Moment(step, series.x_name, _exact(series.x[count - 1]))
+    return entry, _Moment(step)
 
 
 def _keys(run: OpenRun, names: Sequence[str]) -> list[Key]:
@@ -249,32 +318,22 @@ def _meant_in(run: OpenRun, patterns: Sequence[Pattern]) -> list[Key]:
     return list(dict.fromkeys(meant)) if patterns else keys
 
 
-def _curve(run: OpenRun, key: Key, axis: str | None = None) -> Series:
-    """The curve along that axis, or else along its own. It is by step if that has no places."""
-    series = run.scalars(*key)
-    if axis not in (None, series.x_name) and (axis in ("step", "time") or _is_logged(run, axis)):
-        series = run.scalars(*key, x=axis)
-    if series.x_name != "step" and _last_place(series) is None:
-        series = run.scalars(*key, x="step")
-    if series.definition and reduced_names(series.definition).get(key.name) == "std":
-        return part_of(series, series.counts > 1)  # one value's deviation is NaN, which is no fault
-    return series
+def _curve(run: OpenRun, key: Key, axis: str | None) -> _Curve:
+    """The curve along that axis, or else along its own. It is by step if it has no place there."""
+    series = measured(run.scalars(*key))
+    axis = axis or series.x_name
+    if axis == series.x_name or (axis == "step" and counts_calls(series)):
+        x = series.x
+    elif axis == "time" or (axis != "step" and _is_logged(run, axis)):
+        x = measured(run.scalars(*key, x=axis)).x
+    else:
+        return _Curve(series, "step", series.steps)
+    has_places = x is series.steps or np.isfinite(x).any()
+    return _Curve(series, axis, x) if has_places else _Curve(series, "step", series.steps)
 
 
-def _is_logged(run: OpenRun, name: Any) -> bool:
+def _is_logged(run: OpenRun, name: str) -> bool:
     return any(key.name == name for key in run.of_rank(None).keys("scalar", [name]))
-
-
-def _last_place(series: Series) -> float | None:
-    place = series.x[-1].item() if len(series) else math.nan
-    return place if math.isfinite(place) else None
-
-
-def _course(series: Series) -> Course | None:
-    end = _last_place(series)
-    recent = series.x[-_POINTS_FOR_INTERVAL:]
-    stretches = np.diff(recent) if len(recent) > 1 else recent
-    return None if end is None else Course(end, float(np.fmax.reduce(stretches, initial=0)))
 
 
 def _has_reached(place: float, course: Course | None, furthest: float) -> bool:
@@ -286,53 +345,35 @@ def _has_reached(place: float, course: Course | None, furthest: float) -> bool:
     if course is None:
         return False
     is_credible = course.end < furthest <= course.end + course.interval
-    return place <= _at_most(furthest if is_credible else course.end)
+    reach = furthest if is_credible else course.end
+    return place <= (reach if course.is_exact else _at_most(reach))
 
 
 def _at_most(place: float) -> float:
-    return place if isinstance(place, int | np.integer) else place + abs(place) * _AXIS_TOLERANCE
+    return place + abs(place) * _AXIS_TOLERANCE
 
 
-def _up_to(series: Series, axis: str | None, place: float) -> Series:
-    """The points before the first that lies beyond a place. There are none without the axis."""
-    if series.x_name != axis:
-        return part_of(series, slice(0))
-    x = series.x
-    beyond = x > (_at_most(float(place)) if x.dtype.kind == "f" else place)
-    return part_of(series, slice(beyond.argmax())) if beyond.any() else series
+def _count_up_to_best(values: Array, last: int, higher_is_better: bool) -> int:
+    """How many values there are up to the end of the best `last` in a row.
 
-
-def _up_to_best(series: Series, last: int, higher_is_better: bool) -> Series:
-    """The points up to the end of the best `last` in a row: the earliest of equals, and finite."""
-    if len(series) <= last:
-        return series
-    scores = series.values if last == 1 else _moving_sums(series.values, last)
+    The best is finite, and the earliest among equals.
+    """
+    if len(values) <= last:
+        return len(values)
+    scores = values if last == 1 else _moving_sums(values, last)
     is_finite = np.isfinite(scores)
     if not is_finite.any():
-        return series
+        return len(values)
     extreme, worst = (np.max, -np.inf) if higher_is_better else (np.min, np.inf)
-    first = (scores == extreme(scores, where=is_finite, initial=worst)).argmax()
-    return part_of(series, slice(first + last))
+    return int((scores == extreme(scores, where=is_finite, initial=worst)).argmax()) + last
 
 
 def _moving_sums(values: Array, size: int) -> Array:
-    """The sum of each `size` values in a row, or NaN if one of them is not finite."""
-    is_finite = np.isfinite(values)
-    with np.errstate(all="ignore"):
-        totals, faults = (
-            np.r_[0, each.cumsum()] for each in (np.where(is_finite, values, 0), ~is_finite)
-        )
-        return np.where(faults[size:] > faults[:-size], np.nan, totals[size:] - totals[:-size])
+    """The sum of each `size` values in a row, which is not finite if one of them is not.
 
-
-def _reading(series: Series, whole: Series, last: int) -> Reading:
-    """The mean of the `last` points of `series`, which is the beginning of the curve `whole`."""
-    newest = float(whole.wall_times[-1]) if len(whole) else math.nan
-    if not len(series):
-        return Reading(None, None, whole.definition, len(whole) > 0, newest)
-    return Reading(
-        mean(series.values[-last:]), int(series.steps[-1]), whole.definition, True, newest
-    )
+    Each is added up afresh. A running total would let one huge value drown all the later ones.
+    """
+    return np.convolve(values, np.ones(size), "valid")
 
 
 def mean(values: Any) -> float:

@@ -4,6 +4,7 @@ These are the public faces of `OpenRun` and of the questions in this folder. The
 documentation and check the arguments. The rest of aiotb uses what lies behind them directly.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
@@ -18,10 +19,9 @@ from aiotb.queries.frames import leaderboard_frame, to_frame, to_frame_of_runs
 from aiotb.queries.keys import SeveralSplitsError, listed
 from aiotb.queries.leaderboard import At, Question, leaderboard
 from aiotb.queries.notebook import run_as_html, runs_as_html
-from aiotb.reading.direction import direction
 from aiotb.reading.finding import Place
 from aiotb.reading.opened import OpenRun, Record, open_run, open_runs
-from aiotb.reading.series import Series, part_of, writable
+from aiotb.reading.series import Series, writable
 from aiotb.storage import Location, StorageOptions
 
 if TYPE_CHECKING:
@@ -363,23 +363,22 @@ class Runs(Mapping[str, Run]):
     ) -> Best | None:
         """The run with the best point or, if `last`, the best last point; the first among equals.
 
-        The direction defaults to that of `Series.higher_is_better`. NaN never wins, and the
-        result is None if there is nothing else.
+        It is the first row of `summary`, so a run that has diverged by then wins only if all have.
+        NaN never wins, and the result is None if there is nothing else.
         """
-        curves = self.scalars(name, split, x="step")
-        definitions = (series.definition for series in curves.values())
-        higher_is_better = direction(name, definitions, higher_is_better).higher_is_better
-        candidates = []
-        for run, series in curves.items():
-            judged = part_of(series, slice(-1, None)) if last else series
-            point = judged.best(higher_is_better)
-            if point is not None:
-                candidates.append(Best(run, point.step, point.value))
-        choose = max if higher_is_better else min
-        best = choose(candidates, key=lambda each: each.value, default=None)
-        if best is not None:
-            best.higher_is_better = higher_is_better
-        return best
+        key = Key(name, self._only_split(name) if split is None else split)
+        question = Question([key], best=not last, higher_is_better=higher_is_better)
+        try:
+            board = leaderboard(self._opened, question)
+        except ValueError as error:
+            raise KeyError(f"none of the {len(self)} runs has {name!r}: {error}") from None
+        for row in board.rows:
+            (value,) = row.metrics.values()
+            if row.step is not None and value is not None and not math.isnan(value):
+                best = Best(row.name, row.step, value)
+                best.higher_is_better = board.columns[0].direction.higher_is_better
+                return best
+        return None
 
     def spread(
         self, name: str, split: str | None = None, *, bins: Bins = None, x: str | None = None

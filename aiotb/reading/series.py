@@ -121,14 +121,18 @@ def places_of(series: Series) -> Array:
     return series.x if isinstance(series._axis, Series) else series.steps
 
 
-def step_at(series: Series, position: int) -> int:
-    """The step of one point, as the program itself would name it.
+def counts_calls(series: Series) -> bool:
+    """Whether its stored steps only count calls, as under wandb, and its axis has the real ones.
 
-    An axis that is defined as its own axis says that the stored steps only count calls, as they do
-    under wandb. The step is then the point's place on that axis, if that is a whole number.
+    Such an axis is defined as its own axis.
     """
     axis = series._axis
-    if isinstance(axis, Series) and axis.definition and axis.definition.x == axis.key.name:
+    return isinstance(axis, Series) and bool(axis.definition and axis.definition.x == axis.key.name)
+
+
+def step_at(series: Series, position: int) -> int:
+    """The step of one point, as the program itself would name it."""
+    if counts_calls(series):
         place = float(part_of(series, np.array([position])).x[0])
         if place.is_integer() and abs(place) < 2**63:
             return int(place)

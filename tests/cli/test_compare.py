@@ -157,9 +157,9 @@ def test_only_what_the_program_logged_decides_its_health(cli):
     cli("check", "run", "--health")
     with aiotb.SyncLogger("group") as logger:
         logger.define("reward/*", reduce=("mean", "std"))
-        logger.scalars({"reward/math": math.nan, "reward/code": 1}, 0)
+        logger.scalars({"reward/math": 1, "reward/code": math.nan}, 0)
     assert aiotb.check("group", health=True).runs["group"].problems == [
-        "the last value is NaN in reward/math"
+        "the last value is NaN in reward/code"
     ]
 
 
@@ -169,7 +169,7 @@ def test_a_silent_run_is_stale_only_while_it_runs(cli, monkeypatch):
         logger.scalar("loss", 1, 0)
         logger.scalar("system/loop_lag", 1, 0, wall_time=later)
         logger.flush()
-        monkeypatch.setattr("aiotb.queries.checking.time", lambda: later)
+        monkeypatch.setattr("aiotb.queries.health.time", lambda: later)
         assert "has logged nothing for 11m" in cli("check", "run", "--stale=600", status=1).out
         cli("check", "run", "--health")
         logger.text("note", "alive", 0, wall_time=later - 1)

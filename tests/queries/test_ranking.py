@@ -1,6 +1,7 @@
 """Which key ranks, where runs are compared, which seeds count, and what the table says of it."""
 
 import contextlib
+import itertools
 import math
 import sys
 
@@ -81,6 +82,7 @@ def test_a_loss_outside_the_table_tells_of_divergence_and_a_side_metric_does_not
     assert summary("reward").mark.to_dict() == {"recovered": "", "blown": "diverged"}
     assert diverged_keys(open_run("runs/blown"), Key("reward")) == [Key("train/NLL")]
     assert diverged_keys(open_run("runs/recovered"), Key("reward")) == []
+    assert aiotb.read_runs("runs").best("reward", last=True).name == "recovered"
     for question in ({"best": True}, {"at": 2}):
         assert summary("reward", **question).index[0] == "blown"
 
@@ -104,6 +106,26 @@ def test_places_are_on_the_ranked_keys_axis():
         assert "unequal" not in notes("reward", at=at)
     assert summary("reward", at={"step": 3}).step.tolist() == [3, 3]
     assert set(summary("reward", at={"time": "common"}).columns) >= {"time", "reward"}
+
+
+def test_where_the_stored_steps_count_calls_the_axis_has_the_real_ones():
+    with aiotb.SyncLogger("runs/a") as logger:
+        for name in ("reward", "kl", "global_step"):
+            logger.define(name, x="global_step")
+        calls = itertools.count()
+        for step, reward in enumerate([1, 9, 2], 1):
+            logger.scalars({"reward": reward, "global_step": step}, next(calls))
+            logger.scalars({"kl": step / 10, "global_step": step}, next(calls))
+    for question in ({"best": True}, {"at": 2}, {"at": {"step": 2}}):
+        row = summary("reward", "kl", **question).loc["a"]
+        assert row[["step", "reward", "kl"]].tolist() == [2, 9, 0.2]
+    runs = aiotb.read_runs("runs")
+    assert (runs.best("reward").step, list(runs.where("step=3"))) == (2, ["a"])
+
+
+def test_an_early_spike_does_not_hide_the_best_stretch():
+    make("a", loss=[1e30, 5, 5, 1, 2, 3, math.nan])
+    assert summary(best=True, last=2).loc["a", ["step", "loss"]].tolist() == [5, 1.5]
 
 
 def test_a_run_gets_to_a_place_between_its_evaluations():

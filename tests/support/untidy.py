@@ -88,6 +88,7 @@ def command(capsys, folder, question):
     arguments = ["compare", folder, "--json", *(f"--key={key}" for key in KEYS)]
     for name, value in question.items():
         text = "{}={}".format(*next(iter(value.items()))) if isinstance(value, dict) else value
-        arguments.append(f"--{name}" if value is True else f"--{name}={text}")
+        flag = f"--{name.replace('_', '-')}"
+        arguments.append(flag if value is True else f"{flag}={text}")
     assert main(arguments) == 0
     return json.loads(capsys.readouterr().out)
