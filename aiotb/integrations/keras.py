@@ -32,6 +32,10 @@ class TensorBoard(keras.callbacks.Callback):
 
     It needs no TensorFlow, and leaves Keras's asynchronous dispatch of callbacks on. It has no
     profiler and saves no embeddings: asking for either only warns.
+
+    Unlike the stock one, it logs an epoch or an evaluation that ends between two multiples of
+    `update_freq`, and `write_images` shows all the kernels of a convolution. Dispatch is
+    synchronous only while `write_steps_per_second` times each batch.
     """
 
     def __init__(

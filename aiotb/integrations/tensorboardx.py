@@ -177,7 +177,10 @@ class SummaryWriter(MediaWriter):
     def use_metadata(
         self, *, global_step: Any = None, walltime: float | None = None
     ) -> Iterator[Self]:
-        """Within the block, calls that give no step or no time get these."""
+        """Within the block, calls that give no step or no time get these.
+
+        That holds for the writer's own methods, and not for those of its `file_writer`.
+        """
         outer = self._default_step, self._default_walltime
         self._default_step, self._default_walltime = self._with_defaults(global_step, walltime)
         try:

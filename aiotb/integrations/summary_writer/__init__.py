@@ -47,6 +47,9 @@ class SummaryWriter(MediaWriter):
         """Log one number, with `new_style` as a tensor. `read` always gives it back exactly.
 
         The last two parameters are tensorboardX's, and label the chart.
+
+        With `double_precision`, TensorBoard gets a float32, since its default loader shows no
+        double.
         """
         if new_style or display_name or summary_description:
             take = partial(
@@ -77,7 +80,10 @@ class SummaryWriter(MediaWriter):
     def add_tensor(
         self, tag: str, tensor: Any, global_step: Any = None, walltime: float | None = None
     ) -> None:
-        """Store an array as it is. No dashboard draws it."""
+        """Store an array as it is. No dashboard draws it.
+
+        Unlike torch's, float16 and uint8 can be read back. bfloat16 is stored as float32.
+        """
         take = partial(tensor_draft, tensor)
         self._record(tag, "tensor", take, global_step, walltime)
 
@@ -92,7 +98,10 @@ class SummaryWriter(MediaWriter):
         dataformats: str = "CHW",
         labels: str | Sequence[str] | None = None,
     ) -> None:
-        """Log a picture with a frame for each row of `box_tensor`: left, top, right, bottom."""
+        """Log a picture with a frame for each row of `box_tensor`: left, top, right, bottom.
+
+        Labels that do not match the boxes in number are left out, with a warning.
+        """
         take = partial(
             image_with_boxes,
             img_tensor,
@@ -113,12 +122,19 @@ class SummaryWriter(MediaWriter):
         *,
         dataformats: str = "NTCHW",
     ) -> None:
-        """Log a batch of clips as one animated GIF."""
+        """Log a batch of clips as one animated GIF.
+
+        It needs Pillow and not moviepy, plays at 50 frames a second at most, and approximates a
+        frame of over 256 colours.
+        """
         take = partial(media.video, vid_tensor, fps=fps, dataformats=dataformats)
         self._record(tag, "image", take, global_step, walltime)
 
     def add_onnx_graph(self, prototxt: str | os.PathLike[str]) -> None:
-        """Log the graph of the ONNX model in a file, which is read at the call."""
+        """Log the graph of the ONNX model in a file, which is read at the call.
+
+        Weights and second outputs are drawn too, and names that begin with "/" go under "model/".
+        """
         self._log_onnx_file(prototxt)
 
     def add_hparams(
@@ -134,6 +150,8 @@ class SummaryWriter(MediaWriter):
         """Log one trial to a sub-run called `run_name` (or `name`), by default the time.
 
         A name that leads to the log directory itself, such as ".", makes no sub-run.
+
+        `hparam_dict` may be any config. Nested names become "a/b", and objects their texts.
         """
         domains = hparam_domain_discrete or {}
         self._log_trial(hparam_dict, metric_dict, domains, run_name or name, global_step)

@@ -98,7 +98,8 @@ class WriterCore(StandIn):
     ) -> None:
         """Open `log_dir`, by default `runs/<date>_<host><comment>`.
 
-        `purge_step` hides what the directory and its sub-runs hold from that step on. `max_queue`
+        `purge_step` hides what the directory and its sub-runs hold from that step on, in both of
+        TensorBoard's loaders. Another writer's run in a folder below is left alone. `max_queue`
         is ignored, and `flush_secs` can only shorten the interval. `logdir` and `write_to_disk`
         are tensorboardX's: without the latter, calls are checked and nothing is stored.
         `storage_options` go to the fsspec file system behind a URL. With `on_error="warn"`,
@@ -169,7 +170,8 @@ class WriterCore(StandIn):
     def file_writer(self) -> FileWriter:
         """Takes summaries and events that were built elsewhere.
 
-        Assign another, such as torch's, and it gets the log directory's records from then on.
+        Assign another, such as torch's, and it gets the log directory's records from then on. They
+        are then encoded at the call. Using this one after `close` reopens the writer.
         """
         return self._file_writer or self._own_file_writer
 

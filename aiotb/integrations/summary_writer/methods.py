@@ -48,7 +48,11 @@ class MediaWriter(WriterCore):
         walltime: float | None = None,
         max_bins: int | None = None,
     ) -> None:
-        """Log the distribution of `values`. `bins` may be anything `numpy.histogram` takes."""
+        """Log the distribution of `values`. `bins` may be anything `numpy.histogram` takes.
+
+        NaN and infinities are left out, with a warning. Unlike in torch, a value beyond ±9.9e19 is
+        counted, in an outer bucket.
+        """
         is_standard = self.default_bins is MediaWriter.default_bins
         if isinstance(bins, str) and bins == "tensorflow" and not is_standard:
             bins = self.default_bins
@@ -113,7 +117,10 @@ class MediaWriter(WriterCore):
         close: bool = True,
         walltime: float | None = None,
     ) -> None:
-        """Log a matplotlib figure, or a list of them, as a picture."""
+        """Log a matplotlib figure, or a list of them, as a picture.
+
+        It is drawn at the call, and keeps its canvas. A list is padded to its largest figure.
+        """
         with naming_the_key(tag):
             pictures = drawn(figure, close=close).transpose(0, 3, 1, 2)
         if isinstance(figure, list | tuple):
@@ -129,7 +136,10 @@ class MediaWriter(WriterCore):
         sample_rate: float = 44100,
         walltime: float | None = None,
     ) -> None:
-        """Log mono or stereo sound, with samples from -1 to 1."""
+        """Log mono or stereo sound, with samples from -1 to 1.
+
+        `int16` stays as it is, and other types are clipped in silence.
+        """
         take = partial(media.audio, snd_tensor, sample_rate=sample_rate)
         self._record(tag, "audio", take, global_step, walltime)
 
@@ -143,7 +153,10 @@ class MediaWriter(WriterCore):
         weights: Any = None,
         walltime: float | None = None,
     ) -> None:
-        """Log the precision-recall curve of probabilities, at up to 127 thresholds."""
+        """Log the precision-recall curve of probabilities, at up to 127 thresholds.
+
+        Predictions outside 0 to 1 are left out, with a warning.
+        """
         thresholds = min(num_thresholds, _MOST_THRESHOLDS)
         take = partial(
             media.pr_curve, labels, predictions, num_thresholds=thresholds, weights=weights
@@ -180,7 +193,10 @@ class MediaWriter(WriterCore):
         global_step: Any = None,
         walltime: float | None = None,
     ) -> None:
-        """Log meshes, or without `faces` point clouds. Each part has shape (B, N, 3)."""
+        """Log meshes, or without `faces` point clouds. Each part has shape (B, N, 3).
+
+        Of RGBA colours, the three channels that TensorBoard draws are stored.
+        """
         take = partial(mesh, vertices, colors, faces, config_dict)
         self._record(tag, "mesh", take, global_step, walltime)
 
@@ -193,7 +209,12 @@ class MediaWriter(WriterCore):
         tag: str = "default",
         metadata_header: Sequence[str] | None = None,
     ) -> None:
-        """Give the projector the rows of `mat`, each with an optional label and thumbnail."""
+        """Give the projector the rows of `mat`, each with an optional label and thumbnail.
+
+        A tab, a newline or a blank in a label is escaped, and thumbnails may be any array. An
+        earlier writer's embeddings stay in the index. Over two million values are formatted at the
+        call.
+        """
         with naming_the_key(tag):
             if not isinstance(global_step, str | float):  # it only labels the embedding
                 global_step = inputs.integer(torch_step(global_step))
@@ -210,7 +231,11 @@ class MediaWriter(WriterCore):
         verbose: bool = False,
         use_strict_trace: bool = True,
     ) -> None:
-        """Log the graph of a torch module, traced at the call. `verbose` prints its nodes."""
+        """Log the graph of a torch module, traced at the call. `verbose` prints its nodes.
+
+        Each submodule's mode and the CPU's random state are restored. Unlike torch's graph, this
+        one has dtypes and no empty profile. A list of `aiotb.Node` needs no torch.
+        """
         nodes = nodes_of(model, input_to_model, strict=use_strict_trace)
         if verbose:
             print(
