@@ -72,7 +72,7 @@ def stall_in(text: str, rank: int, told_at: float) -> Stall:
     found = re.fullmatch(_TITLE, title)
     for (kind, is_over), words in _WORDS.items():
         if found and found["words"] == words:
-            step, seconds = found["step"] and int(found["step"]), float(found["seconds"])
+            step, seconds = int(found["step"]) if found["step"] else None, float(found["seconds"])
             rank, times = int(found["rank"] or rank), int(found["times"] or 1)
             stack = re.sub(r"(?m)^ {4}", "", stack)
             return Stall(kind, rank, step, told_at - seconds, seconds, is_over, stack, times)

@@ -52,7 +52,7 @@ class Watcher:
         self._last_look = self._last_point = monotonic()
         self._is_silent = self._has_complained = False
         self._blocked_ping: float | None = None  # the one that a block keeps waiting
-        jobs = {
+        jobs: dict[str, Callable[[], None]] = {
             "aiotb-origin": self._note_origin,
             "aiotb-monitor": self._watch,
             "aiotb-sampler": partial(sampler.run, settings.interval, world, self._safely),
