@@ -9,6 +9,7 @@ Earlier releases pickled private names. `old_pickles.py` has those, and loads on
 """
 
 import sys
+import traceback
 from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -20,6 +21,7 @@ Class = TypeVar("Class", bound=type)
 # the arguments that they were ever pickled with.
 _MAKERS = {
     "file writer": "aiotb.integrations.summary_writer.targets:restored_file_writer",
+    "masked store": "aiotb.storage.objects:restored_masked_store",
     "ray session": "aiotb.integrations.ray:restored_session",
     "session": "aiotb.pipeline.launch:restored_session",
     "store": "aiotb.storage:store_at",
@@ -27,6 +29,20 @@ _MAKERS = {
     "wandb mirror": "aiotb.integrations.wandb.syncing:RunMirror",
     "wandb run": "aiotb.integrations.wandb:_restored_run",
 }
+# The modules that pickle an object in order to hand it to another process, and never to store it.
+_COURIERS = (
+    "multiprocessing.reduction",
+    "ray._private.serialization",
+    "joblib.externals.loky",
+    "distributed.protocol",
+    "torch.distributed.distributed_c10d",
+)
+
+
+def is_for_another_process() -> bool:
+    """Whether the pickle that is being made may hold secrets, since it will not be stored."""
+    frames = traceback.walk_stack(sys._getframe())
+    return any(frame.f_globals.get("__name__", "").startswith(_COURIERS) for frame, _ in frames)
 
 
 def restore(kind: str | type, *data: Any) -> Any:

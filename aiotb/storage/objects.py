@@ -10,8 +10,9 @@ from pathlib import PurePosixPath
 from posixpath import basename, dirname, split
 from typing import Any
 
+from aiotb.format.secrets import masked
 from aiotb.messages import log
-from aiotb.pickles import restore
+from aiotb.pickles import is_for_another_process, restore
 from aiotb.storage import naming, urls
 from aiotb.storage.connection import Connection
 from aiotb.storage.store import BUCKET_INTERVAL, Appender, Segment, Store, is_log_file
@@ -19,8 +20,11 @@ from aiotb.storage.store import BUCKET_INTERVAL, Appender, Segment, Store, is_lo
 _HUB_REPOSITORY = re.compile(r"(^|::)hf://(?!buckets/)")
 _HUB_INTERVAL = 300.0  # seconds, as between the commits of the Hub's own scheduler
 _LARGEST_REMEMBERED = 1 << 20  # bytes
+_WAYS_TO_LOG_IN = r"anon|cloud|cache|browser|google_default|[^{]*\.json"  # gcsfs's `token`
 _MOST_HELD, _LARGEST_FILE = 1 << 26, 1 << 20  # bytes, for reading ahead
 _MOST_AT_ONCE = 64
+
+_credentials: dict[str, tuple[str, Mapping[str, Any]]] = {}  # by their masked form
 
 
 class ObjectStore(Store):
@@ -36,7 +40,13 @@ class ObjectStore(Store):
         self._remembered: dict[str, bytes] = {}  # what `put` wrote, if it cannot be read back
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, ("store", *self._arguments)
+        """A pickle may end up in a checkpoint, so only one for another process has credentials."""
+        url, options = self._arguments
+        safe = self.location, {name: _masked_option(name, each) for name, each in options.items()}
+        if safe == (url, options) or is_for_another_process():
+            return restore, ("store", url, options)
+        _credentials[repr(safe)] = self._arguments
+        return restore, ("masked store", *safe)
 
     def prepare(self) -> None:
         probe = f".{os.urandom(8).hex()}"
@@ -233,3 +243,20 @@ def _below(root: str, path: str) -> str:
 
 def _relative(name: str, root: str) -> str:
     return name.lstrip("/").removeprefix(root.lstrip("/")).strip("/")
+
+
+def restored_masked_store(url: str, storage_options: Mapping[str, Any]) -> ObjectStore:
+    """The process that pickled a store still knows its credentials, and so do its forks."""
+    known = _credentials.get(repr((url, storage_options)))
+    if known is None:
+        log.warning(
+            "The logger of %s was saved without its credentials, so it cannot write. Open a new "
+            "one, or give the credentials through the environment.",
+            url,
+        )
+    return ObjectStore(*known or (url, storage_options))
+
+
+def _masked_option(name: str, value: Any) -> Any:
+    is_no_secret = name == "token" and re.fullmatch(_WAYS_TO_LOG_IN, str(value))
+    return value if is_no_secret else masked(value, "secret" if name == "key" else name)

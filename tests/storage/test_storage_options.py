@@ -1,5 +1,6 @@
 """Credentials and settings that are passed beside a URL, and URLs that arrive as path objects."""
 
+import multiprocessing.reduction
 import os
 import pickle
 import traceback
@@ -12,6 +13,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import aiotb
+from aiotb.storage import objects
 from tests.support.runs import curve
 
 OPTIONS = {"login": {"token": "open-sesame"}}
@@ -106,3 +108,18 @@ def test_a_url_that_went_through_pathlib_still_means_the_bucket(collapse, tmp_pa
     assert curve(url, "loss") == [(0, 1.0)]
     assert list(aiotb.read_runs(collapse(url))) == ["run"]
     assert os.listdir() == []
+
+
+@pytest.mark.parametrize("front", [aiotb.SyncLogger, aiotb.SummaryWriter])
+def test_only_a_pickle_for_another_process_holds_them(top, front, caplog):
+    url = top.replace("://", "://me:sesame@")
+    with front(url, storage_options=OPTIONS | {"token": "anon"}) as logger:
+        saved, sent = pickle.dumps(logger), multiprocessing.reduction.ForkingPickler.dumps(logger)
+    assert (b"sesame" in saved, b"anon" in saved) == (False, True)
+    objects._credentials.clear()  # as in another process
+    with pickle.loads(sent) as copy:
+        (copy.scalar if front is aiotb.SyncLogger else copy.add_scalar)("loss", 2.0, 0)
+    assert aiotb.read(url, storage_options=OPTIONS).scalars("loss").values == [2.0]
+    assert not caplog.messages
+    pickle.loads(saved).close()
+    assert "saved without its credentials" in caplog.text

@@ -16,6 +16,7 @@ from types import SimpleNamespace, TracebackType
 from typing import Any, Self
 
 from aiotb.format.media.trials import trial
+from aiotb.format.secrets import masked
 from aiotb.integrations.summary_writer.targets import (
     FileWriter,
     ForeignTarget,
@@ -24,7 +25,7 @@ from aiotb.integrations.summary_writer.targets import (
     SessionTarget,
     Take,
 )
-from aiotb.pickles import restore
+from aiotb.pickles import is_for_another_process, restore
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import Wait, block
 from aiotb.pipeline.launch import open_session
@@ -134,7 +135,12 @@ class WriterCore(StandIn):
         self._announce(None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: each for name, each in vars(self).items() if each is not _NO_FAST_PATH}
+        state = {name: each for name, each in vars(self).items() if each is not _NO_FAST_PATH}
+        if not is_for_another_process():  # a URL may hold a password
+            state |= masked(
+                {n: state[n] for n in ("log_dir", "logdir", "all_writers") if n in state}
+            )
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -15,8 +15,9 @@ from aiotb.format.draft import Draft
 from aiotb.format.media.scalars import scalar
 from aiotb.format.media.tensors import adopt
 from aiotb.format.schema import Event, Message, Summary
+from aiotb.format.secrets import masked
 from aiotb.format.sharded import whole
-from aiotb.pickles import restore
+from aiotb.pickles import is_for_another_process, restore
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.waiting import block
 from aiotb.pipeline.shared.batch import Entry
@@ -142,7 +143,8 @@ class FileWriter:
 
     def __reduce__(self) -> tuple[Any, ...]:
         session, sub_run, mirror = self.target
-        return restore, ("file writer", session, sub_run, self._directory, mirror)
+        directory = self._directory if is_for_another_process() else masked(self._directory)
+        return restore, ("file writer", session, sub_run, directory, mirror)
 
     @property
     def event_writer(self) -> "FileWriter":
