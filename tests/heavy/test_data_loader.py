@@ -6,7 +6,7 @@ from tests.support.processes import run_python
 from tests.support.runs import curve, line
 
 
-@pytest.mark.parametrize("options", ["", "flush_on_sigterm=True, flush_interval=3600"])
+@pytest.mark.parametrize("options", ["", "flush_interval=3600"])
 def test_persistent_workers_lose_nothing(tmp_path, options):
     source = f"""
         import torch

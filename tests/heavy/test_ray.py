@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import aiotb
 from tests.support.loopback import on_loopback, run_on_loopback
 from tests.support.runs import curve, event_files, line, shown
 
@@ -58,6 +59,27 @@ def test_exit_without_closing_ends_the_run(tmp_path):
     said = run_with_ray(tmp_path, source)
     assert shown(tmp_path / "run") == {("loss", "loss"): line(0, 50)}
     assert "unwritten" not in said
+
+
+def test_sigterm_ends_an_actor_and_loses_none_of_its_points(tmp_path):
+    source = """
+        import os, signal, time
+
+        @ray.remote
+        class Trainer:
+            def train(self, path):
+                self.logger = aiotb.SyncLogger(path, flush_interval=3600)
+                self.logger.series("x", [step + 0.5 for step in range(50)], range(50))
+                return os.getpid()
+
+        trainer = Trainer.remote()
+        os.kill(ray.get(trainer.train.remote(os.path.abspath("run"))), signal.SIGTERM)
+        while aiotb.read("run").status == "running":
+            time.sleep(0.1)
+    """
+    run_with_ray(tmp_path, source)
+    assert curve(tmp_path / "run", "x") == line(0, 50)
+    assert aiotb.read(tmp_path / "run").status in ("interrupted", "killed")
 
 
 def test_shutting_ray_down_first_is_an_error_and_starts_no_cluster(tmp_path):

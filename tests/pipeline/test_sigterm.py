@@ -12,7 +12,7 @@ import pytest
 
 import aiotb
 from tests.support.board import eventually
-from tests.support.processes import run_python, script
+from tests.support.processes import BUCKET_ON_DISK, run_python, script
 from tests.support.runs import curve, line
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signal")
@@ -376,28 +376,9 @@ def test_process_1_of_a_container_writes_and_goes_on(tmp_path):
     assert has_all_points(tmp_path)
 
 
-BUCKET = """
-    from fsspec import register_implementation
-    from fsspec.implementations.local import LocalFileSystem
-
-    class OnDisk(LocalFileSystem):  # a bucket that outlives the process
-        protocol, local_file = "bucket", False
-
-        def __init__(self, **options):
-            super().__init__(auto_mkdir=True)
-
-        @classmethod
-        def _strip_protocol(cls, path):
-            return "/" + str(path).removeprefix("bucket://").strip("/")
-
-    register_implementation("bucket", OnDisk)
-    url = f"bucket://{os.getcwd()[1:]}/run"
-"""
-
-
 def test_a_bucket_gets_its_last_points(tmp_path):
     pytest.importorskip("fsspec")
-    assert terminated(tmp_path, BUCKET + "    logger = logged(path=url); sleep()") == (KILLED, "")
+    assert terminated(tmp_path, BUCKET_ON_DISK + "    logger = logged(path=url); sleep()") == (KILLED, "")
     assert (ending(tmp_path), has_all_points(tmp_path)) == (("killed", "SIGTERM"), True)
 
 
@@ -414,7 +395,7 @@ def test_a_pools_workers_batch_for_a_bucket_and_lose_nothing(tmp_path):
     with multiprocessing.get_context("fork").Pool(2) as pool:
         print(max(pool.map(work, range(50))))
     """
-    done = run(tmp_path, BUCKET + source)
+    done = run(tmp_path, BUCKET_ON_DISK + source)
     assert (done.stdout, done.stderr) == ("0\n", "")
     assert sorted(curve(tmp_path / "run", "x", raw=True)) == line(0, 50)
 

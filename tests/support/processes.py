@@ -7,6 +7,25 @@ import textwrap
 import threading
 from pathlib import Path
 
+# The start of a program that is indented by four spaces. It makes `url`, for the folder `run`.
+BUCKET_ON_DISK = """
+    from fsspec import register_implementation
+    from fsspec.implementations.local import LocalFileSystem
+
+    class OnDisk(LocalFileSystem):  # a bucket that outlives the process
+        protocol, local_file = "bucket", False
+
+        def __init__(self, **options):
+            super().__init__(auto_mkdir=True)
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return "/" + str(path).removeprefix("bucket://").strip("/")
+
+    register_implementation("bucket", OnDisk)
+    url = f"bucket://{os.getcwd()[1:]}/run"
+"""
+
 
 def script(directory, source):
     path = Path(directory, "program.py")
