@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aiotb.format.framing import CRASH_REPORT
-from aiotb.format.points import Array, Role
+from aiotb.format.points import Array, Key, Role, is_ascending
 from aiotb.pickles import public
 from aiotb.queries.health import insist_on_seconds, problems, told_by_findings
 from aiotb.queries.keys import default_key
@@ -14,7 +14,7 @@ from aiotb.queries.surveys import Survey, in_turn
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.finding import Place
 from aiotb.reading.opened import OpenRun, open_runs
-from aiotb.reading.series import Series, is_further_reduction, measured
+from aiotb.reading.series import is_further_reduction, measured, step_at
 from aiotb.reading.stored import Stored
 from aiotb.render.wording import counted, label, some
 from aiotb.storage import StorageOptions
@@ -96,22 +96,29 @@ def findings_of(
 def _notes(run: OpenRun) -> Iterator[str]:
     restarted = {}
     for key in run.keys():
-        late = _late_steps(run.find(key, "scalar"))  # first, so that one curve is held at a time
-        series = measured(run.scalars(*key, x="step"))
-        if not is_further_reduction(series):
-            yield from (f"{label(key)}: {note}" for note in _oddities(series, late))
-            restarted |= {label(key): series.superseded} if series.superseded else {}
-        del series
+        notes, superseded = _notes_of_key(run, key)
+        yield from (f"{label(key)}: {note}" for note in notes)
+        if superseded:
+            restarted[label(key)] = superseded
     if restarted:
         points = counted(sum(restarted.values()), "point")
         yield f"{some(list(restarted))}: {points} superseded by a restart"
     yield from _unfinished(run.listing.files)
 
 
-def _oddities(series: Series, late: Array) -> Iterator[str]:
-    yield from _told(late, "late point")
-    yield from _told(series.steps[np.isnan(series.values)], "NaN value")
-    yield from _told(series.steps[np.isinf(series.values)], "infinite value")
+def _notes_of_key(run: OpenRun, key: Key) -> tuple[list[str], int]:
+    """What is odd about one key, and how many of its points are superseded."""
+    stored = run.find(key, "scalar")
+    is_plain = stored is not None and not (stored.definition and stored.definition.x)
+    series = measured(stored.series() if stored and is_plain else run.scalars(*key))
+    if is_further_reduction(series):
+        return [], 0
+    late = _late_steps(stored)
+    notes = [_told(len(late), "late point", late.min())] if len(late) else []
+    for noun, is_odd in (("NaN value", np.isnan), ("infinite value", np.isinf)):
+        if len(odd := np.flatnonzero(is_odd(series.values))):
+            notes.append(_told(len(odd), noun, step_at(series, odd[0])))
+    return notes, series.superseded
 
 
 def _late_steps(stored: Stored | None) -> Array:
@@ -119,15 +126,14 @@ def _late_steps(stored: Stored | None) -> Array:
     late = [np.empty(0, np.int64)]
     for _, points in stored.parts if stored else ():
         late.append(points.steps[points.roles == Role.LATE])
-        shown = points.steps[points.roles == Role.SHOWN]
-        late.append(shown[shown < np.maximum.accumulate(shown)])
+        if not is_ascending(points.steps):
+            shown = points.steps[points.roles == Role.SHOWN]
+            late.append(shown[shown < np.maximum.accumulate(shown)])
     return np.concatenate(late)
 
 
-def _told(steps: Array, noun: str) -> Iterator[str]:
-    if len(steps):
-        which = "the first at" if len(steps) > 1 else "at"
-        yield f"{counted(len(steps), noun)}, {which} step {steps.min()}"
+def _told(count: int, noun: str, first_step: int) -> str:
+    return f"{counted(count, noun)}, {'the first at' if count > 1 else 'at'} step {first_step}"
 
 
 def _unfinished(files: list[EventFile]) -> Iterator[str]:

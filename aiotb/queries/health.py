@@ -14,17 +14,15 @@ from aiotb.attempts.jobs import jobs_of
 from aiotb.attempts.journals import Journal
 from aiotb.attempts.status import RunOutcome, outcome_of_run
 from aiotb.errors import DamageWarning
-from aiotb.format.points import STALLS, Key
+from aiotb.format.points import ALERTS, STALLS, Key
 from aiotb.format.secrets import masked
 from aiotb.queries.monitored import stalls
 from aiotb.queries.ranks import activity_by_rank
 from aiotb.queries.readings import diverged_keys
-from aiotb.queries.verdict import outcome_of, short_cause, with_cause
+from aiotb.queries.verdict import divergence, outcome_of, short_cause, with_cause
 from aiotb.reading.opened import OpenRun, RestartWarning
-from aiotb.reading.series import measured
-from aiotb.render.wording import duration, label, shortened, some
+from aiotb.render.wording import duration, shortened, some
 
-ALERTS = Key("system/alerts")
 _MOST_ALERTS, _LONGEST_ALERT = 20, 500
 _RECENT_JOBS = 4
 
@@ -156,9 +154,5 @@ def _silence(run: OpenRun, outcome: RunOutcome, stale: float) -> list[Problem]:
 
 def _divergence(run: OpenRun, ranked: Key | None) -> list[Problem]:
     """One divergence spreads from key to key, so it is one problem."""
-    names: dict[str, list[str]] = {}
-    for key in diverged_keys(run, ranked):
-        is_nan = math.isnan(measured(run.scalars(*key, x="step")).values[-1])
-        names.setdefault("NaN" if is_nan else "infinite", []).append(label(key))
-    places = " and ".join(f"{value} in {some(keys)}" for value, keys in names.items())
-    return [Problem("diverged", f"the last value is {places}")] if names else []
+    keys = diverged_keys(run, ranked)
+    return [Problem("diverged", divergence(run, keys))] if keys else []

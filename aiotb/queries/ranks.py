@@ -85,6 +85,17 @@ def fallen_silent(run: OpenRun, activities: dict[int, Activity]) -> list[int]:
     return sorted(silent, key=lambda rank: activities[rank].wall_time)
 
 
+def first_to_diverge(run: OpenRun, key: Key) -> int | None:
+    """The rank whose curve stopped being finite for good before all the others', if one did."""
+    since = {}
+    for rank, stored in by_rank(run, run.find(key, "scalar")).items():
+        series = stored.series()
+        after_the_last_finite = np.flatnonzero(np.isfinite(series.values)).max(initial=-1) + 1
+        since[rank] = min(series.steps[after_the_last_finite:][:1], default=math.inf)
+    first, *others = sorted(since, key=since.__getitem__) or [0]
+    return first if others and since[first] < since[others[0]] else None
+
+
 def timers(run: OpenRun) -> Iterator[Key]:
     """Other tools put counts below "time/", such as "time/fps", but define no key."""
     for key in run.keys("scalar", [f"{_TIMERS}*"]):

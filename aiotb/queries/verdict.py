@@ -4,8 +4,9 @@
 verdict on 256 ranks is as short as that on one: it names one rank, and counts the others.
 """
 
+import math
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
@@ -25,11 +26,19 @@ from aiotb.attempts.status import (
 )
 from aiotb.format.points import Key, is_monitored
 from aiotb.format.secrets import masked
-from aiotb.queries.ranks import Activity, activity_by_rank, by_rank, fallen_silent, slow_timers
-from aiotb.queries.readings import Glance, furthest
+from aiotb.queries.keys import first_with_points
+from aiotb.queries.ranks import (
+    Activity,
+    activity_by_rank,
+    by_rank,
+    fallen_silent,
+    first_to_diverge,
+    slow_timers,
+)
+from aiotb.queries.readings import Glance, diverged_keys, furthest
 from aiotb.reading.opened import OpenRun
-from aiotb.reading.series import part_of
-from aiotb.render.wording import age, cause, counted, duration, label, number, place
+from aiotb.reading.series import measured, part_of
+from aiotb.render.wording import age, cause, counted, duration, label, number, place, some
 
 _MEMORY, _CGROUP = "system/rss_bytes", "system/cgroup_bytes"
 _CGROUP_LIMIT = "system/cgroup_limit_bytes"
@@ -42,7 +51,7 @@ class Verdict(NamedTuple):
     headline: str
     """It begins with the status, unless that is unknown, and may then be empty."""
     details: list[str]
-    """A few sentences on memory, the other ranks, and a rank that is silent or slow."""
+    """A few sentences on memory, the other ranks, a rank that is silent or slow, and divergence."""
     error: str | None
     """The whole traceback or stack of the rank that the headline names."""
     command: str | None
@@ -81,6 +90,9 @@ def verdict(run: OpenRun, glances: Mapping[Key, Glance] | None = None) -> Verdic
         state = f"{_ending(subject, outcome)}, on {subject.journal.host}"
         details += [*_memory(whole, subject), *_other_ranks(outcome, subject)]
     details += _silence(whole, silent, activities)
+    if glances is None:
+        glances = run.remembered("glances", lambda: _glances(run))
+    details += _divergence(run, glances)
     if outcome.has_ranks and run.rank is None:
         details += whole.remembered(("slowness", keys), lambda: _slowness(whole, keys))
     own = activities.get(subject.journal.rank) if subject else None
@@ -145,6 +157,17 @@ def where_in(stack: str) -> str:
     return f"{frame.function} ({file}:{frame.line})"
 
 
+def divergence(run: OpenRun, keys: Sequence[Key]) -> str:
+    """Such as "the last value is NaN in loss, first on rank 1", of keys that have diverged."""
+    names: dict[str, list[str]] = {}
+    for key in keys:
+        is_nan = math.isnan(measured(run.scalars(*key)).values[-1])
+        names.setdefault("NaN" if is_nan else "infinite", []).append(label(key))
+    places = " and ".join(f"{value} in {some(labels)}" for value, labels in names.items())
+    rank = first_to_diverge(run, keys[0])
+    return f"the last value is {places}{'' if rank is None else f', first on rank {rank}'}"
+
+
 def _ending(subject: Outcome, outcome: RunOutcome) -> str:
     what = what_ended(subject, subject.journal.rank if outcome.has_ranks else None)
     where = where_in(subject.error or "")
@@ -163,7 +186,7 @@ def _origin(outcome: RunOutcome) -> tuple[str | None, str | None, bool | None]:
 
 def _progress(
     run: OpenRun,
-    glances: Mapping[Key, Glance] | None,
+    glances: Mapping[Key, Glance],
     subject: Outcome | None,
     activity: Activity | None,
 ) -> str:
@@ -171,8 +194,7 @@ def _progress(
     if activity is not None:
         reached, wall_time = _place(run, activity), activity.wall_time
     else:
-        last = run.remembered("furthest", lambda: _furthest(run)) if glances is None else None
-        last = last or furthest(glances or {})
+        last = furthest(glances)
         if last is None:
             return ""
         reached, wall_time = f"{last.axis} {place(last.place)}", last.wall_time
@@ -182,9 +204,18 @@ def _progress(
     return f"({reached})" if since == "-" else f"({reached}, {since} ago)"
 
 
-def _furthest(run: OpenRun) -> Glance | None:
-    keys = (key for key in run.keys() if not is_monitored(key))
-    return furthest({key: Glance.at(run.scalars(*key)) for key in keys})
+def _glances(run: OpenRun) -> dict[Key, Glance]:
+    return {key: Glance.at(run.scalars(*key)) for key in run.keys() if not is_monitored(key)}
+
+
+def _divergence(run: OpenRun, glances: Mapping[Key, Glance]) -> list[str]:
+    suspects = [key for key, glance in glances.items() if not math.isfinite(glance.last or 0)]
+
+    def work_out() -> list[str]:
+        keys = [key for key in diverged_keys(run, first_with_points(run)) if key in suspects]
+        return [f"It has diverged: {divergence(run, keys)}."] if keys else []
+
+    return run.remembered(("diverged", *suspects), work_out) if suspects else []
 
 
 def _place(run: OpenRun, activity: Activity) -> str:
@@ -221,6 +252,8 @@ def _bytes(count: float) -> str:
 
 def _other_ranks(outcome: RunOutcome, subject: Outcome) -> list[str]:
     fates = Counter(_fate(each) for each in outcome.outcomes if each is not subject)
+    ranks = {each.journal.rank for each in outcome.outcomes}
+    fates += Counter({"recorded nothing": subject.journal.world_size - len(ranks)})
     if not (fates and outcome.has_ranks):
         return []
     counts = ", ".join(f"{count:,} {fate}" for fate, count in fates.items())
@@ -237,11 +270,11 @@ def _fate(outcome: Outcome) -> str:
 
 def _silent(run: OpenRun, outcome: RunOutcome, activities: dict[int, Activity]) -> list[Outcome]:
     """The ranks that fell silent in their latest attempt, and had not simply ended by then."""
-    by_rank = {each.journal.rank: each for each in outcome.outcomes}
+    outcomes = {each.journal.rank: each for each in outcome.outcomes}
     return [
         each
         for rank in fallen_silent(run, activities)
-        if (each := by_rank.get(rank))
+        if (each := outcomes.get(rank))
         and activities[rank].wall_time >= each.journal.beginning.wall_time
         and (each.status == "running" or each.signal == "SIGTERM")
     ]

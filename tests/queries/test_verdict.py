@@ -1,5 +1,6 @@
 """Which rank is named, and what is said of it. The processes are stood in for by their journals."""
 
+import math
 import re
 import time
 
@@ -72,6 +73,26 @@ def test_the_verdict_on_256_ranks_is_two_lines(tmp_path):
         "The other ranks: 155 died of SIGTERM, 100 lost a connection or timed out."
     ]
     assert "Connection closed" in verdict(open_run(tmp_path).of_rank(3)).headline
+
+
+def test_ranks_that_never_opened_the_run_are_counted(tmp_path):
+    job(tmp_path, [died("SIGTERM")] * 4)
+    for journal in sorted((tmp_path / journals.FOLDER).iterdir())[2:]:
+        journal.unlink()
+    assert verdict(open_run(tmp_path)).details == [
+        "The other ranks: 1 died of SIGTERM, 2 recorded nothing."
+    ]
+
+
+@pytest.mark.parametrize(("since", "who"), [([5, 3, 9], ", first on rank 1"), ([3, 3, 3], "")])
+def test_divergence_is_told_with_the_rank_that_began_it(tmp_path, since, who):
+    for rank, step in enumerate(since):
+        with aiotb.SyncLogger(tmp_path, rank=rank, world_size=3) as logger:
+            logger.series("loss", [1 if n < step else math.inf for n in range(6)], range(6))
+            logger.scalar("bonus", math.nan, 0)
+    assert verdict(open_run(tmp_path)).details == [
+        f"It has diverged: the last value is infinite in loss{who}."
+    ]
 
 
 def test_a_launch_keeps_its_ranks_together(tmp_path):
