@@ -378,7 +378,10 @@ def test_process_1_of_a_container_writes_and_goes_on(tmp_path):
 
 def test_a_bucket_gets_its_last_points(tmp_path):
     pytest.importorskip("fsspec")
-    assert terminated(tmp_path, BUCKET_ON_DISK + "    logger = logged(path=url); sleep()") == (KILLED, "")
+    assert terminated(tmp_path, BUCKET_ON_DISK + "    logger = logged(path=url); sleep()") == (
+        KILLED,
+        "",
+    )
     assert (ending(tmp_path), has_all_points(tmp_path)) == (("killed", "SIGTERM"), True)
 
 
