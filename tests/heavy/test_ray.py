@@ -15,7 +15,7 @@ from tests.support.loopback import on_loopback, run_on_loopback
 from tests.support.runs import curve, event_files, line, shown
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "scale.md").read_text()
+PAGE = (ROOT / "docs" / "ranks-and-ray.md").read_text()
 
 START = """
 import aiotb, ray
