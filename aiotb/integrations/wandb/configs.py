@@ -89,8 +89,9 @@ class Config(_ItemsAsAttributes):
         self._values.update(new)
 
     def setdefaults(self, d: Any) -> None:
-        """Add the values whose keys are new."""
-        own, masked = self.as_dict(), self._masked
+        """Add the values whose keys are new, or have only the mask of a resumed run."""
+        own = {key: value for key, value in self._values.items() if not _is_mask(value)}
+        masked = self._masked
         self.update(d, allow_val_change=True)
         self._values.update(own)
         vars(self)["_masked"] = {**self._masked, **masked}
@@ -172,12 +173,16 @@ def _as_json(value: Any) -> Any:
     return _ADDRESS.sub("", str(value)) if isinstance(value, str | Path) else value
 
 
+def _is_mask(value: object) -> bool:
+    return isinstance(value, str) and value == MASK
+
+
 def _hidden_as_in(masked: Any, value: Any) -> Any:
     if isinstance(masked, Mapping) and isinstance(value, dict):
         return {key: _hidden_as_in(masked.get(key), item) for key, item in value.items()}
     if isinstance(masked, list) and isinstance(value, list):
         return [*map(_hidden_as_in, masked, value), *value[len(masked) :]]
-    return MASK if masked == MASK else value
+    return MASK if _is_mask(masked) else value
 
 
 def _read_yaml(path: str) -> dict[str, Any]:
@@ -185,6 +190,8 @@ def _read_yaml(path: str) -> dict[str, Any]:
     import yaml
 
     settings = yaml.safe_load(Path(path).read_bytes()) or {}
+    if not isinstance(settings, dict):
+        raise ConfigError(f"{path} must hold a mapping, and not a {type(settings).__name__}")
     return {
         key: given.get("value", given) if isinstance(given, dict) else given
         for key, given in settings.items()

@@ -92,6 +92,8 @@ def test_the_program_alone_sees_its_secrets():
     settings = wandb.Settings(api_key="open-sesame")
     for _ in range(2):
         with wandb.init(id="a", resume="allow", settings=settings) as run:
+            run.config.setdefaults({"wandb_key": "open-sesame"})
+            assert run.config.wandb_key == "open-sesame"
             run.config.update(given)
             run.log({"loss": 1})
             assert (
