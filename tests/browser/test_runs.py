@@ -22,12 +22,14 @@ def colours(chart):
     return {curve["name"]: curve["line"]["color"] for curve in chart.traces()}
 
 
-def test_the_first_screen_is_calm(page, large):
+def test_the_first_screen_is_calm_and_a_row_picks_out_its_curve(page, large):
     tab = Tab(page, large)
     tab.chart("reward").drawn(24)
     outside_lists = "main :is(.top, .controls), aside :is(.panel-title, .controls, .panel-foot)"
     assert tab.locator(outside_lists).locator("button, input, select, summary").count() <= 15
     expect(tab.chart("reward").card.get_by_role("button")).to_have_count(1)
+    tab.row(BEST).hover()
+    expect(tab.chart("reward").plot.locator("[data-faded]")).to_have_count(23)
 
 
 def test_the_filter_gives_the_runs_of_where_or_its_message(page, large, large_folder):

@@ -168,18 +168,22 @@ function seedsIn(curves) {
   return `${counts[0] < counts[1] ? `${counts[0]}–` : ""}${counted(counts[1], "seed")}`;
 }
 
-/** Each trace's `meta` says what it is. @param {Figure} figure @param {Theme} theme @returns {Data[]} */
+/** A trace's `meta` says what it is, and its `legendgroup` whose. @param {Figure} figure @param {Theme} theme @returns {Data[]} */
 export function tracesOf(figure, theme) {
   const [curves, range] = [curvesOf(figure), yRangeOf(figure)];
-  const hasHighlight = curves.some(({ line }) => line.name === figure.highlighted);
   const drawable = (/** @type {Value[]} */ values) =>
     values.map((y) => (typeof y === "number" && (!figure.log || y > 0) ? y : null));
   /** @type {object[][]} */
   const [behind, middle, front] = [[], [], []];
   for (const { curve, line, dash } of curves) {
     const color = line.colour;
-    const opacity = hasHighlight && line.name !== figure.highlighted ? 0.12 : 1;
-    const common = { type: "scatter", mode: "lines", x: curve.x, opacity, showlegend: false };
+    const common = {
+      type: "scatter",
+      mode: "lines",
+      x: curve.x,
+      showlegend: false,
+      legendgroup: line.name,
+    };
     if (curve.raw) {
       const faint = { color: `${color}30`, width: 1 };
       behind.push({ ...common, meta: "raw", y: drawable(curve.raw), line: faint });
@@ -285,8 +289,7 @@ function linear(range, ticks) {
 /** The chart on white, with its title, its axes' names and a legend, to be understood alone. @param {Figure} figure */
 export function standalone(figure) {
   const { answer, title } = figure;
-  const plain = { ...figure, highlighted: "" };
-  const curves = curvesOf(plain);
+  const curves = curvesOf(figure);
   const entry = (/** @type {string} */ name, /** @type {object} */ line) => {
     const parts = name.match(/.{1,48}/gsu) ?? [];
     const trace = { type: "scatter", mode: "lines", x: [null], y: [null], line };
@@ -307,10 +310,10 @@ export function standalone(figure) {
     figure.scope,
     answer.smoothing > 0 && `smoothed by ${number(answer.smoothing)}`,
     curves.some(({ curve }) => curve.deviations) && "mean ± one standard deviation",
-    ...captionsOf(plain),
+    ...captionsOf(figure),
     ...answer.notes,
   ];
-  const { xaxis, yaxis, ...shared } = layoutOf(plain, ON_PAPER);
+  const { xaxis, yaxis, ...shared } = layoutOf(figure, ON_PAPER);
   const yTitle = [title, answer.unit && `(${answer.unit})`, figure.log && "on a log scale"];
   const subtitle = { text: escaped(captions.filter(Boolean).join("  ·  ")) };
   const layout = {
@@ -327,7 +330,7 @@ export function standalone(figure) {
     yaxis: { ...yaxis, title: { text: escaped(yTitle.filter(Boolean).join(" ")) } },
   };
   const data = /** @type {Data[]} */ ([
-    ...tracesOf(plain, ON_PAPER),
+    ...tracesOf(figure, ON_PAPER),
     ...legend.map(({ trace }) => trace),
   ]);
   return { data, layout: /** @type {Partial<Layout>} */ (layout) };

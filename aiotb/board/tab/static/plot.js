@@ -28,6 +28,8 @@ class Plot extends HTMLElement {
   #figure = null;
   /** The answer that is painted, and all else that the picture depends on. @type {unknown[]} */
   #painted = [];
+  /** The name of each trace's line. @type {string[]} */
+  #owners = [];
   #isInSight = false;
   #isPlotted = false;
   #canvas = document.createElement("div");
@@ -71,17 +73,29 @@ class Plot extends HTMLElement {
     this.#canvas.hidden = !figure;
     if (!figure || !this.#isInSight || !this.clientWidth || !("Plotly" in window)) return;
     const [theme, size] = [themeOf(this), { width: this.clientWidth, height: this.clientHeight }];
-    const looks = JSON.stringify([{ ...figure, answer: null }, theme, size]);
-    if (figure.answer === this.#painted[0] && looks === this.#painted[1]) return;
+    const looks = JSON.stringify([{ ...figure, answer: null, highlighted: null }, theme, size]);
+    if (figure.answer === this.#painted[0] && looks === this.#painted[1]) return this.#highlight();
     this.#painted = [figure.answer, looks];
 
     const isFirst = !this.#isPlotted;
     this.#isPlotted = true;
     const layout = { ...layoutOf(figure, theme), ...size };
-    const plot = await Plotly.react(this.#canvas, tracesOf(figure, theme), layout, CONFIG);
+    const traces = tracesOf(figure, theme).map((trace, uid) => ({ ...trace, uid: String(uid) }));
+    this.#owners = traces.map((trace) => Reflect.get(trace, "legendgroup"));
+    const plot = await Plotly.react(this.#canvas, traces, layout, CONFIG);
+    this.#highlight();
     if (!isFirst || !this.#isPlotted) return;
     plot.on("plotly_relayout", (event) => this.#onDrag(event));
     plot.on("plotly_doubleclick", () => this.#tell("zoom", null));
+  }
+
+  /** Having Plotly draw again would be too slow to follow the pointer down the table. */
+  #highlight() {
+    const line = this.#figure?.highlighted ?? "";
+    const hasLine = this.#owners.includes(line);
+    for (const [uid, owner] of this.#owners.entries()) {
+      this.querySelector(`.trace${uid}`)?.toggleAttribute("data-faded", hasLine && owner !== line);
+    }
   }
 
   #onSight() {
