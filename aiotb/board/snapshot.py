@@ -6,7 +6,7 @@ from posixpath import dirname
 from typing import Any, NamedTuple, TypeVar
 
 from aiotb.format.framing import read_record
-from aiotb.format.points import STALLS, Definition, Key, Kind
+from aiotb.format.points import Definition, Key, Kind
 from aiotb.format.schema import Event, Message
 from aiotb.reading.opened import OpenRun
 
@@ -39,21 +39,6 @@ class Snapshot:
     @cached_property
     def hparams(self) -> dict[str, Any]:
         return self.run.hparams
-
-    @cached_property
-    def restarts(self) -> list[float]:
-        """When each attempt but the first began. The lowest rank speaks for the others."""
-        attempts = self.run.attempts
-        rank = min((attempt.rank for attempt in attempts), default=0)
-        return [attempt.started for attempt in attempts if attempt.rank == rank][1:]
-
-    @cached_property
-    def stalls(self) -> list[Stub]:
-        """Oldest first. Asking for a key that a run lacks would open all of its files."""
-        files = self.run.listing.candidates(STALLS)
-        if not any((STALLS, "text") in file.labels for file in files):
-            return []
-        return sorted(self.stubs(STALLS, "text"), key=lambda stub: stub.wall_time)
 
     @cached_property
     def directories(self) -> frozenset[str]:

@@ -79,14 +79,17 @@ def names_found(names: Collection[str], typed: str) -> list[str]:
 
 
 def suggestions(
-    typed: str, profiles: Collection[grouping.Profile], keys: Iterable[str]
+    typed: str, profiles: Collection[grouping.Profile], likely: Iterable[str]
 ) -> list[Suggestion]:
-    """What the last term of a filter of runs might become: a column, or one of its values."""
+    """What the last term of a filter of runs might become: a column, or one of its values.
+
+    The `likely` columns, such as the keys and the hparams that differ, come before the others.
+    """
     last = [None, *_TERM.finditer(typed)][-1]
     if last is None or (typed[-1].isspace() and last["value"] != ""):
-        return _columns(typed, "", profiles, keys)
+        return _columns(typed, "", profiles, likely)
     if not last["column"]:
-        return _columns(typed[: last.start()], last[0].strip('"'), profiles, keys)
+        return _columns(typed[: last.start()], last[0].strip('"'), profiles, likely)
 
     column = grouping.column_named(last["column"].strip('"'), grouping.hparam_names(profiles))
     if column in (None, "step"):
@@ -106,13 +109,11 @@ def suggestions(
 
 
 def _columns(
-    before: str, begun: str, profiles: Collection[grouping.Profile], keys: Iterable[str]
+    before: str, begun: str, profiles: Collection[grouping.Profile], likely: Iterable[str]
 ) -> list[Suggestion]:
-    """The hparams that differ come first, and names that begin so before those that hold it."""
-    differing = grouping.differing({profile.name: profile.hparams for profile in profiles})
-    hparams = [name for own in differing.values() for name in own]
-    shared = sorted(grouping.hparam_names(profiles))
-    names = dict.fromkeys(["status", "label", *hparams, *grouping.OWN_COLUMNS, *keys, *shared])
+    """Names that begin so come before those that only hold it."""
+    hparams = sorted(grouping.hparam_names(profiles))
+    names = dict.fromkeys(["status", "label", *likely, *grouping.OWN_COLUMNS, *hparams])
     found = [name for name in names if begun.casefold() in name.casefold()]
     found.sort(key=lambda name: not name.casefold().startswith(begun.casefold()))
     return [Suggestion(name, f"{before}{_quoted(name)}=") for name in found[:_MOST_SUGGESTIONS]]

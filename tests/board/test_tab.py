@@ -82,6 +82,16 @@ def test_the_full_table_has_what_differs_and_sorts_by_any_column(seeds):
     assert seeds.ask("runs", sort="hparam/gone")["listed"] == answer["listed"]
 
 
+def test_a_sort_holds_when_its_key_is_no_longer_among_the_first():
+    for run in range(2):
+        with aiotb.SyncLogger(f"runs/{run}") as logger:
+            logger.scalars({"val_acc": run, "val_reward": run, "test_acc": run, "loss": run}, 0)
+            logger.scalar("loss", -run, 0, split="train")
+    board = LocalBoard("runs")
+    assert board.ask("runs", sort="key/loss")["listed"] == ["0", "1"]
+    assert board.ask("runs", sort="key/loss (train)")["listed"] == ["1", "0"]
+
+
 def test_an_unticked_seed_leaves_its_groups_mean_but_not_its_list(seeds):
     answer = seeds.ask("runs", over=["seed"], hide=["0.2-0", "0.1-0", "0.1-1", "0.1-2"])
     last = [aiotb.read(f"runs/0.2-{seed}").scalars("reward").values[-1] for seed in (1, 2)]
@@ -216,6 +226,8 @@ def test_a_rank_is_chosen_in_the_table_the_charts_and_the_samples():
         (curve,) = board.ask("chart", names=["reward"], lines=[line("a", rank=rank)])["curves"]
         assert curve["y"] == [reward]
         assert board.ask("samples", runs=["a"], key=["samples", None], rank=rank)["total"] == rows
+    answer = board.ask("runs", rank=5)
+    assert (rewards(answer), "of all ranks" in answer["notes"][0]) == ([("a", 2)], True)
     assert board.ask("run", run="a", rank=5) == {"problem": "a has no rank 5"}
 
 

@@ -15,6 +15,7 @@ from aiotb.errors import Error
 from aiotb.format.points import Key
 from aiotb.format.secrets import masked
 from aiotb.queries.keys import interest
+from aiotb.queries.surveys import remembering
 from aiotb.reading.opened import OpenRun
 from aiotb.render import sheets
 
@@ -37,7 +38,7 @@ class Held(NamedTuple):
 
 
 class Remembering:
-    """A `Survey` that keeps each run's answer while its files are unchanged."""
+    """The survey `remembering`, but that a run which cannot be read leaves the others."""
 
     def __init__(self, snapshots: Mapping[str, Snapshot]) -> None:
         self._snapshots = snapshots
@@ -48,8 +49,8 @@ class Remembering:
         self, runs: Mapping[str, OpenRun], what: Hashable, ask: Callable[[OpenRun], T]
     ) -> dict[str, T]:
         def answer(snapshot: Snapshot) -> T:
-            run = runs[snapshot.name]
-            return ask(run) if what is None else run.remembered(what, partial(ask, run))
+            name = snapshot.name
+            return remembering({name: runs[name]}, what, ask)[name]
 
         asked = [self._snapshots[name] for name in runs]
         found = {snapshot.name: own for snapshot, own in answers(asked, answer)}

@@ -1,6 +1,6 @@
 """From the controls of the panel of runs to a `Question`, and to its leaderboard."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -51,6 +51,7 @@ def choice_of(
     """Call this while `reading`. The runs in `only` are ticked, or else those not in `hide`."""
     asked = [key_from(pair, "metrics") for pair in query.optional("metrics", list) or []]
     only, hide = query.optional("only", list), query.texts("hide")
+    sort = query.optional("sort", str) or ""
     choice = Choice(Leaderboard([], []), set(), asked, Held([], [], set(), False))
     try:
         if len(asked) > _MOST_METRICS:
@@ -61,37 +62,55 @@ def choice_of(
         runs = runs_found(everything, query.optional("filter", str) or "", survey)
         held = held_by([snapshots[name] for name in runs or everything])
         ticked = runs.keys() - hide if only is None else runs.keys() & query.texts("only")
-        metrics, lacking = _metrics(asked, runs, held, survey)
-        choice = choice._replace(ticked=ticked, metrics=asked or metrics, held=held)
+        choice = choice._replace(ticked=ticked, held=held)
 
-        sort = query.optional("sort", str) or ""
-        question = replace(question_of(query), keys=metrics, sort=_ranked_key(sort, metrics))
+        default = [key for key in held.scalars if not is_monitored(key)][:_DEFAULT_METRICS]
+        ranked = _sorted_key(sort, [*asked, *default, *held.scalars])
+        metrics = list(dict.fromkeys(filter(None, [*(asked or default), ranked])))
+        choice = choice._replace(metrics=metrics)
+        question = replace(question_of(query), keys=metrics, sort=ranked)
+        question, notes = _within_reach(question, metrics, default, runs, survey)
         board, refusal = _board(runs, ticked, question, survey)
     except UNANSWERABLE as error:
         return choice._replace(refusal=sentence(error))
-    if lacking and runs:
-        board = board._replace(notes=[f"No listed run has {some(lacking)}.", *board.notes])
-    choice = choice._replace(board=board, refusal=refusal)
+    choice = choice._replace(board=board._replace(notes=[*notes, *board.notes]), refusal=refusal)
     return _in_order(choice, sort, bool(query.optional("descending", bool)))
 
 
-def _metrics(
-    asked: list[Key], runs: Mapping[str, OpenRun], held: Held, survey: Remembering
-) -> tuple[list[Key], list[str]]:
-    """The asked keys that the runs have, or else those of most interest; and those they lack."""
-    names = tuple(key.name for key in asked)
-    by_run = survey(runs, ("keys", names), lambda run: run.keys("scalar", names)) if asked else {}
-    found = {key for own in by_run.values() for key in own}
-    default = [key for key in held.scalars if not is_monitored(key)][:_DEFAULT_METRICS]
-    lacking = [label(key) for key in asked if key not in found]
-    return [key for key in asked if key in found] or default, lacking
-
-
-def _ranked_key(sort: str, metrics: list[Key]) -> Key | None:
+def _sorted_key(sort: str, keys: Sequence[Key]) -> Key | None:
     """Sorting by a key ranks by it, as `--sort` does. Its title may or may not name its split."""
     kind, _, title = sort.partition("/")
-    named = [key for key in metrics if title in (label(key), key.name)]
+    named = [key for key in keys if label(key) == title] or [k for k in keys if k.name == title]
     return named[0] if named and kind in ("key", "versus") else None
+
+
+def _within_reach(
+    question: Question,
+    metrics: Sequence[Key],
+    default: Sequence[Key],
+    runs: Mapping[str, OpenRun],
+    survey: Remembering,
+) -> tuple[Question, list[str]]:
+    """The question without what these runs lack, and notes on that.
+
+    `compare` would refuse it. Here a filter or a rank is chosen long after the keys, and the table
+    is still needed to choose runs by.
+    """
+    names, rank = tuple(key.name for key in metrics), question.rank
+    held = survey(runs, ("keys", names, rank), lambda run: run.of_rank(rank).keys("scalar", names))
+    found = {key for own in held.values() for key in own}
+    keys = [key for key in metrics if key in found]
+    if keys == metrics or not runs:
+        return question, []
+    if not keys and rank is not None:
+        question, notes = _within_reach(
+            replace(question, rank=None), metrics, default, runs, survey
+        )
+        return question, [f"Rank {rank} has none of the keys, so this is of all ranks.", *notes]
+    lacking = some([label(key) for key in metrics if key not in found])
+    sort = question.sort if question.sort in keys else None
+    note = f"No listed run has {lacking}{'' if rank is None else f' on rank {rank}'}."
+    return replace(question, keys=keys or default, sort=sort), [note]
 
 
 def _board(

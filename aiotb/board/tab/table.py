@@ -11,7 +11,6 @@ from aiotb.board.tab.choosing import Choice, choice_of
 from aiotb.board.web import Query
 from aiotb.queries import grouping
 from aiotb.queries.cells import Cells, cells_of
-from aiotb.queries.leaderboard import Leaderboard
 from aiotb.queries.rows import Row
 from aiotb.queries.searching import suggestions
 from aiotb.render.wording import age, apart, label, natural, setting, tally
@@ -65,7 +64,10 @@ def runs(sweep: Sweep, query: Query) -> dict[str, Any]:
     differing = grouping.differing({name: each.hparams for name, each in profiles.items()})
     groupable = [name for own in differing.values() for name in own]
     groupable += [c for c in ("group", "job_type") if any(p.value(c) for p in profiles.values())]
-    typed, keys = query.optional("filter", str) or "", map(label, choice.held.scalars)
+    typed, likely = (
+        query.optional("filter", str) or "",
+        [*groupable, *map(label, choice.held.scalars)],
+    )
     return {
         "location": sweep.location,
         "version": version,
@@ -83,7 +85,7 @@ def runs(sweep: Sweep, query: Query) -> dict[str, Any]:
         "ranked": board.ranked and board.ranked.key,
         "hparams": list(dict.fromkeys(groupable)),
         "refusal": choice.refusal,
-        "suggestions": [each._asdict() for each in suggestions(typed, profiles.values(), keys)],
+        "suggestions": [each._asdict() for each in suggestions(typed, profiles.values(), likely)],
         "baselines": sorted((row.name for row in board.rows if row.members), key=natural),
         "notes": [note for note in board.notes if not _is_plain_to_see(note, query)],
         "unreadable": sorted(survey.unreadable),
@@ -144,6 +146,7 @@ def _columns(choice: Choice, shown: Sequence[Row]) -> dict[str, _Column]:
     found: dict[str, tuple[int, _Column]] = {}
     for board, rows in (choice.board, groups), (of_runs, _runs_in(shown)):
         ages = Cells("place", "age", [age(row.wall_time or math.nan) for row in rows])
+        hparams = {title: name for name, title in board.hparam_titles().items()}
         for cells in [*cells_of(board, rows), ages] if rows else ():
             if cells.kind in ("runs", "mark") or cells.title == "labels":
                 continue  # these are shown beside the name
@@ -151,7 +154,9 @@ def _columns(choice: Choice, shown: Sequence[Row]) -> dict[str, _Column]:
             position = _ORDER.index("key" if cells.kind == "versus" else cells.kind)
             _, column = found.setdefault(about["id"], (position, _Column(about, {})))
             for text, row in zip(cells.texts, rows, strict=True):
-                column.cells[bool(row.members), row.name] = _cell(cells, text, row, board)
+                cell = column.cells[bool(row.members), row.name] = _cell(cells, text, row)
+                if cells.kind == "hparam":
+                    cell["title"] = str(row.hparams.get(hparams[cells.title], text))
     in_order = sorted(found.items(), key=lambda item: item[1][0])
     return {id: column for id, (_, column) in in_order}
 
@@ -170,7 +175,7 @@ def _about(cells: Cells) -> dict[str, Any]:
     return about | {"title": key.title, "arrow": arrow, "meaning": f"{key.title}: {key.direction}"}
 
 
-def _cell(cells: Cells, text: str, row: Row, board: Leaderboard | None = None) -> dict[str, str]:
+def _cell(cells: Cells, text: str, row: Row) -> dict[str, str]:
     """A `Cell` of the page: the text that `compare` prints, and the whole value as its title."""
     title, aside, tone = text, "", ""
     if cells.column:
@@ -181,9 +186,6 @@ def _cell(cells: Cells, text: str, row: Row, board: Leaderboard | None = None) -
     elif cells.column and (value := row.metrics[cells.column.title]) is not None:
         title, tone = f"{value!r} {aside}".strip(), "" if math.isfinite(value) else "bad"
         text = f"{value:.0f}" if value.is_integer() and abs(value) < 2**53 else text
-    elif cells.kind == "hparam" and board:
-        names = {title: name for name, title in board.hparam_titles().items()}
-        title = str(row.hparams.get(names[cells.title], text))
     elif cells.title == "note" and row.profile:
         title = row.profile.note or ""
     return {"text": text, "title": title, "aside": aside, "tone": tone}
