@@ -5,13 +5,13 @@ writer pickles as a copy that opens a file of its own, reopens after closing, an
 which covers the frameworks that call no hook when training raises.
 """
 
-import warnings
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
 from aiotb.format.media.trials import trial
 from aiotb.integrations.summary_writer import SummaryWriter
+from aiotb.messages import warn
 from aiotb.settings import inputs
 
 
@@ -26,7 +26,7 @@ def log_number_or_text(
         number = inputs.real(value)
     except (TypeError, ValueError) as error:
         reason = f"its {type(value).__name__} is neither one real number nor a text ({error})"
-        warnings.warn(f"aiotb leaves out {tag!r}: {reason}", RuntimeWarning, stacklevel=2)
+        warn(f"aiotb leaves out {tag!r}: {reason}", RuntimeWarning)
     else:
         writer.add_scalar(tag, number, step, **options)
 

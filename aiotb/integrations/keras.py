@@ -4,7 +4,6 @@ import atexit
 import os
 import re
 import threading
-import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from time import perf_counter
@@ -18,6 +17,7 @@ from aiotb.format.points import Array
 from aiotb.format.schema import Summary
 from aiotb.integrations.adapting import log_number_or_text
 from aiotb.integrations.summary_writer import SummaryWriter
+from aiotb.messages import warn
 from aiotb.settings import inputs
 
 __all__ = ["TensorBoard"]
@@ -176,7 +176,7 @@ def _checked_frequency(update_freq: object) -> Literal["epoch"] | int:
 
 
 def _warn(what: str) -> None:
-    warnings.warn(f"aiotb {what}", RuntimeWarning, stacklevel=3)
+    warn(f"aiotb {what}", RuntimeWarning)
 
 
 def _log_all(writer: SummaryWriter, tags: str, values: Logs, step: int) -> None:
@@ -222,7 +222,7 @@ def _log_architecture(writer: SummaryWriter, model: Any) -> None:
     try:
         description = model.to_json().encode()
     except Exception as error:  # any layer's `get_config` may raise anything
-        warnings.warn(f"aiotb leaves out the model's graph: {error}", RuntimeWarning, stacklevel=2)
+        warn(f"aiotb leaves out the model's graph: {error}", RuntimeWarning)
         return
     value = tensors.plugin_value("keras", "graph_keras_model", tensors.string(description))
     value.metadata.plugin_data.content = b"1"  # the version of the plugin's format

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 from aiotb.attempts.status import Attempt, Status
 from aiotb.format import media
 from aiotb.format.points import Definition, Key, Kind
+from aiotb.format.secrets import masked
 from aiotb.pickles import public
 from aiotb.queries import bands, conditions, grouping, plotting
 from aiotb.queries.bands import Bins, Spread
@@ -397,7 +398,9 @@ class Runs(Mapping[str, Run]):
 
     def differing_hparams(self) -> dict[str, dict[str, Any]]:
         """For each run, the hparams that not all runs share. Nested names read "model/depth"."""
-        return grouping.differing({name: grouping.flat(run.hparams) for name, run in self.items()})
+        return grouping.differing(
+            {name: grouping.flat(masked(run.hparams)) for name, run in self.items()}
+        )
 
     def to_pandas(self, *, wide: bool = False) -> "pandas.DataFrame":
         """As `Run.to_pandas`, with the run as the first column or, if `wide`, index level."""

@@ -1,7 +1,6 @@
 """Ray Tune's TensorBoard logger, written by aiotb."""
 
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from ray.tune.utils import flatten_dict
 
 from aiotb.integrations.adapting import close_as_failed, log_trial
 from aiotb.integrations.summary_writer import SummaryWriter
+from aiotb.messages import warn
 
 __all__ = ["TensorBoardCallback"]
 
@@ -91,4 +91,4 @@ def _log_array(writer: SummaryWriter, tag: str, array: Any, step: int) -> None:
             case _ if np.size(array):
                 writer.add_histogram(tag, np.asarray(array), step)
     except (TypeError, ValueError, ImportError) as error:
-        warnings.warn(f"aiotb leaves out {tag!r}: {error}", RuntimeWarning, stacklevel=2)
+        warn(f"aiotb leaves out {tag!r}: {error}", RuntimeWarning)
