@@ -34,7 +34,7 @@ def test_a_stock_writers_points_and_the_config_are_one_run(tmp_path):
         SummaryWriter("later").add_scalar("return", 0, 300)
     """
     run_python(tmp_path, source)
-    run = aiotb.read("runs/rl/a")
+    (run,) = aiotb.read_runs("runs").values()
     assert (run.hparams, run.status) == ({"lr": 0.1, "depth": 3}, "finished")
     assert run.scalars("return").x.tolist() == [100, 200]
     assert run.scalars("return").values.tolist() == [100 / 3, 200 / 3]
@@ -42,6 +42,7 @@ def test_a_stock_writers_points_and_the_config_are_one_run(tmp_path):
     assert [curve(run.path, key) for key in keys] == [[(0, 1)], [(7, 0.5)], [(7, 2)], [(7, 4)]]
     assert (run.texts("note/text_summary")[0].value, run.images("frame")[0].step) == ("hello", 7)
     assert len(curve("runs/a", "return")) == 3  # the writer's own files are where they always were
+    assert len(aiotb.read_runs(".")) == 2
 
 
 @pytest.mark.parametrize(
