@@ -56,7 +56,7 @@ class Glance(NamedTuple):
         places = places if has_axis else series.steps
         return Glance(
             last=float(series.values[-1]) if len(series) else None,
-            step=int(series.steps[-1]) if len(series) else None,
+            step=step_at(series, -1) if len(series) else None,
             best=best,
             direction=way,
             points=len(series),

@@ -86,13 +86,16 @@ class Series:
         return higher_is_better_for(self.key.name, self.definition)
 
     def best(self, higher_is_better: bool | None = None) -> Point | None:
-        """The best point, the earliest among equals. NaN never is; None if there is no other."""
+        """The best point, the earliest among equals. NaN never is; None if there is no other.
+
+        Where the steps only count calls to `wandb.log`, its step is the trainer's own.
+        """
         if np.isnan(self.values).all():
             return None
         higher = self.higher_is_better if higher_is_better is None else higher_is_better
         extreme = (np.nanmax if higher else np.nanmin)(self.values)
         at = (self.values == extreme).argmax()
-        return Point(int(self.steps[at]), float(self.values[at]), int(self.epochs[at]))
+        return Point(step_at(self, int(at)), float(self.values[at]), int(self.epochs[at]))
 
     def by_epoch(self) -> "Series":
         """One point for each epoch: its count-weighted mean, at its last step."""

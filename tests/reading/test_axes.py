@@ -99,6 +99,7 @@ def test_an_axis_that_is_its_own_names_the_steps(tmp_path, own_axis, steps):
         logger.define("loss", x="update")
         logger.define("update", x=own_axis)
         logger.scalar("loss", 1, 0)
-        logger.scalars({"loss": 1, "update": 70}, 1)
+        logger.scalars({"loss": 0, "update": 70}, 1)
     series = aiotb.read(tmp_path).scalars("loss")
     assert [step_at(series, position) for position in (0, -1)] == steps
+    assert series.best().step == steps[-1]
