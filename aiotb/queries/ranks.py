@@ -51,7 +51,8 @@ def activity_by_rank(run: OpenRun, keys: Collection[Key] | None = None) -> dict[
     through `SummaryWriter` are.
     """
     found: dict[int, list[Activity]] = defaultdict(list)
-    for kind in get_args(Kind) if keys is None else ["scalar"]:
+    kinds: tuple[Kind, ...] = get_args(Kind) if keys is None else ("scalar",)
+    for kind in kinds:
         for key in filterfalse(is_monitored, run.keys(kind) if keys is None else keys):
             for rank, stored in by_rank(run, run.stored(key, kind)).items():
                 points = max((p.points for p in stored.parts), key=lambda own: own.wall_times.max())

@@ -161,13 +161,16 @@ class Run:
         """How the latest attempt stands now; with several ranks, how the worst of them does.
 
         It is "running", "finished", "failed" (an exception), "interrupted" (Ctrl-C, a cancellation
-        or a handled SIGTERM), "killed" (gone without a word) or "unknown" (not recorded).
+        or a handled SIGTERM), "killed" (it died of a signal) or "unknown" (not recorded).
         """
         return self._opened.status
 
     @property
     def error(self) -> str | None:
-        """The type, message and traceback of the exception that ended the latest attempt."""
+        """The traceback that ended the latest attempt, or its stack at a fatal signal.
+
+        With several ranks, it is that of the rank that went wrong first, which it names.
+        """
         return self._opened.error
 
     @property

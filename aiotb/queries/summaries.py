@@ -117,7 +117,7 @@ def summary_of(
 def story_of(run: OpenRun, summary: Summary, with_tables: bool) -> Story:
     """To list the tables takes a look at every key, which a question about a few can do without."""
     attempts = [
-        replace(each, **masked({"error": each.error, "hparams": each.hparams}))
+        replace(each, error=masked(each.error), hparams=masked(each.hparams))
         for each in run.attempts
         if run.rank in (None, each.rank)
     ]

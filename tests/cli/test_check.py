@@ -6,6 +6,7 @@ import json
 import math
 import os
 import queue
+import shlex
 import signal
 import subprocess
 import sys
@@ -23,6 +24,7 @@ from aiotb.queries.following import Follower, News
 from aiotb.reading import live
 from aiotb.reading.opened import OpenRun
 from aiotb.storage.local import LocalStore
+from tests.support import manual
 from tests.support.buckets import Bucket
 from tests.support.runs import event_files
 
@@ -223,8 +225,8 @@ def test_a_webhook_gets_each_new_problem(tmp_path):
     fail(tmp_path / "runs/old")
     with HTTPServer(("127.0.0.1", 0), Chat) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        post = 'curl -sf -H "Content-Type: application/json" -d @- "$WEBHOOK"'
-        line = [sys.executable, "-m", "aiotb", "check", "runs", "--follow", "--exec", post]
+        (advised,) = manual.blocks(manual.ROOT / "docs/what-went-wrong.md", "console")
+        line = [sys.executable, "-m", *shlex.split(advised)[1:]]
         environment = {"WEBHOOK": f"http://127.0.0.1:{server.server_port}/", "no_proxy": "*"}
         with subprocess.Popen(
             line, cwd=tmp_path, env=os.environ | environment, stdout=subprocess.PIPE, text=True

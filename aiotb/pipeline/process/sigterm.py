@@ -82,7 +82,7 @@ class _Watch:
     def __init__(self) -> None:
         self.hook = hook.Hook()
         self.thread = RealThread(self._work, "aiotb-sigterm")
-        self.earlier_handler: object = None
+        self.earlier_handler: Any = None
         """The program's handler as of the latest logger's opening."""
         self.due: _Plan | None = None
         self._plan = _Plan.FLUSH
