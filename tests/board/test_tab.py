@@ -13,6 +13,7 @@ import pytest
 
 import aiotb
 from aiotb.board.sweep import survey
+from aiotb.integrations import wandb
 from aiotb.render.lines import smoothed
 from tests.support.aiotb_board import LocalBoard
 
@@ -247,6 +248,17 @@ def test_samples_come_one_step_at_a_time():
     assert board.ask("samples", runs=["a"], key=["other", None]) == {
         "problem": "a has no table other"
     }
+
+
+def test_the_images_in_a_table_of_wandbs_are_served():
+    with wandb.init(dir=".") as run:
+        images = [wandb.Image(np.full((4, 4, 3), level, np.uint8)) for level in (0, 255)]
+        run.log({"samples": wandb.Table(["prompt", "images"], [["p", images]])})
+    board = LocalBoard(".")
+    query = {"runs": board.ask("runs")["listed"], "key": ["samples", None]}
+    ((_, cell),) = (row["cells"] for row in board.ask("samples", **query)["rows"])
+    files = {board.client.get(f"/data/plugin/aiotb/{each}").data for each in cell["pictures"]}
+    assert [file[1:4] for file in files] == [b"PNG"] * 2
 
 
 def test_only_images_in_a_runs_media_are_served(seeds):

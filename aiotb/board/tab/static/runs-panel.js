@@ -157,7 +157,7 @@ function rankPicker({ runs, keys }) {
   /** @type {(key: Key) => Option} */
   const option = (key) => [JSON.stringify(key), keyTitle(key)];
   const place = [best && "at its best", at && `at ${at}`, last > 1 && `mean of ${last}`];
-  const value = [ranked ? keyTitle(ranked) : "name", ...place].filter(Boolean).join(", ");
+  const value = [ranked ? keyTitle(ranked) : "default", ...place].filter(Boolean).join(", ");
   const choose = (/** @type {string[]} */ values) =>
     change({ metrics: values.length ? values.map((key) => JSON.parse(key)) : null, sort: "" });
   const average = (/** @type {number | null} */ count) =>

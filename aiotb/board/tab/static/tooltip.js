@@ -69,7 +69,11 @@ export function showTooltip(figure, area, pointer) {
       );
     });
 
-  const titles = ["", ...(isSmoothed ? ["smoothed", "logged"] : ["value"]), answer.axisTitle];
+  const titles = [
+    "",
+    ...(isSmoothed ? ["smoothed", "logged"] : [answer.smoothing ? "smoothed" : "value"]),
+    answer.axisTitle,
+  ];
   const head = h(
     "tr",
     { class: "titles" },
@@ -85,7 +89,7 @@ export function showTooltip(figure, area, pointer) {
     h("div", { class: "crosshair", style: line }),
     h(
       "div",
-      { class: "tooltip", role: "tooltip", drawn: (tooltip) => place(tooltip, pointer) },
+      { class: "tooltip", role: "tooltip", drawn: (tooltip) => place(tooltip, area, pointer) },
       h("table", {}, head, rows),
       untold > 0 && h("p", {}, `and ${untold} more`),
       [...new Set(notes)].slice(0, MOST_NOTES).map((note) => h("p", {}, note)),
@@ -97,11 +101,15 @@ export function hideTooltip() {
   patch(layer);
 }
 
-/** @param {HTMLElement} tooltip @param {MouseEvent} pointer */
-function place(tooltip, { clientX, clientY }) {
+/** Below or above the curves if there is room, and otherwise beside the pointer. @param {HTMLElement} tooltip @param {DOMRect} area @param {MouseEvent} pointer */
+function place(tooltip, area, { clientX, clientY }) {
   const { offsetWidth: width, offsetHeight: height } = tooltip;
-  const fitsRight = clientX + GAP + width < window.innerWidth;
-  const left = fitsRight ? clientX + GAP : clientX - GAP - width;
-  const top = Math.min(clientY + GAP, window.innerHeight - height - GAP);
+  const [mostLeft, mostTop] = [window.innerWidth - width - GAP, window.innerHeight - height - GAP];
+  const clear = [area.bottom + 2 * GAP, area.top - GAP - height].find(
+    (top) => 0 <= top && top <= mostTop,
+  );
+  const beside = clientX + GAP <= mostLeft ? clientX + GAP : clientX - GAP - width;
+  const left = clear === undefined ? beside : Math.min(clientX - width / 2, mostLeft);
+  const top = clear ?? Math.min(clientY + GAP, mostTop);
   tooltip.style.translate = `${Math.max(0, left)}px ${Math.max(0, top)}px`;
 }

@@ -17,12 +17,6 @@ export function exact(value) {
   return Math.abs(shortest) < 1e-3 ? shortest.toExponential() : String(shortest);
 }
 
-/** A value for a narrow place, such as an axis or a cell. @param {Value} value */
-export function brief(value) {
-  const whole = exact(value);
-  return whole.length > 9 ? number(value, 6) : whole;
-}
-
 /** @param {number} seconds */
 export function duration(seconds) {
   if (seconds < 1) return `${number(seconds * 1000, 3)} ms`;
