@@ -112,13 +112,13 @@ def rows_meeting(
     rows: Sequence[Mapping[str, Any]], conditions: Iterable[str | Condition]
 ) -> list[int]:
     """The positions of a table's rows that meet every condition, such as "reward<0"."""
-    kept, columns = range(len(rows)), {column for row in rows for column in row}
+    kept, columns = list(range(len(rows))), {column for row in rows for column in row}
     for condition in parsed(conditions):
         if rows and condition.column not in columns:
             advice = keys.suggestion(condition.column, columns) or f"it has {sorted(columns)}"
             raise KeyError(f"the table has no column {condition.column!r}; {advice}")
         kept = [at for at in kept if condition.holds(rows[at].get(condition.column, MISSING))]
-    return list(kept)
+    return kept
 
 
 def _test_for(condition: Condition, column: str | None) -> Callable[[Any], bool]:

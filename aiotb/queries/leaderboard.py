@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 from aiotb.format.points import Key, is_monitored
@@ -312,7 +312,8 @@ class _Sweep:
 
 def _target(at: At | None) -> tuple[str | None, Any]:
     """The axis, if one is named, and the place: a number, "common" or None."""
-    axis, value = None, at
+    axis: str | None = None
+    value: Any = at
     if isinstance(at, Mapping) and len(at) == 1:
         ((axis, value),) = at.items()
     elif isinstance(at, str):
@@ -320,8 +321,8 @@ def _target(at: At | None) -> tuple[str | None, Any]:
     if at is None or value == "common":
         return axis or None, value
     try:
-        number = float(value) if isinstance(value, str | Real) and value is not True else math.nan
-    except (ValueError, OverflowError):
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):
         raise ValueError(f"a place is a number, such as 500 or tokens=2e9, or common, not {at!r}")

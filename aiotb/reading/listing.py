@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import accumulate
-from posixpath import basename, join
+from posixpath import join
 
 from aiotb.format.points import Key
 from aiotb.reading.cache import Cache
@@ -115,7 +115,7 @@ def event_files(store: Store, sizes: dict[str, int], cache: Cache | None = None)
     return [
         EventFile(store, path, size, cache)
         for path, size in sizes.items()
-        if "tfevents" in basename(path) and not _is_left_by_a_tool(path, sizes)
+        if "tfevents" in path.rpartition("/")[2] and not _is_left_by_a_tool(path, sizes)
     ]
 
 
@@ -129,9 +129,10 @@ def several_runs(store: Store, roots: list[str]) -> ValueError:
 
 def _is_left_by_a_tool(path: str, sizes: dict[str, int]) -> bool:
     """Whether a file only has an event file's name in its own, as a copy in progress has."""
-    if basename(path).startswith(".") or path.endswith(_MARKERS):
+    directory, _, name = path.rpartition("/")
+    if name.startswith(".") or path.endswith(_MARKERS):
         return True
-    if "." in path.rpartition("/")[0] and any(folder in path for folder in _STAGING_FOLDERS):
+    if "." in directory and any(folder in path for folder in _STAGING_FOLDERS):
         return True
     unfinished = None if path.endswith(".aiotb") else _UNFINISHED.fullmatch(path)
     # A user's filename_suffix may look the same, so the file that it repeats must be known.
@@ -146,7 +147,7 @@ def root_of(file: EventFile) -> str | None:
 @lru_cache(maxsize=_MOST_REMEMBERED)
 def _root_above(directory: str, rank: int, home: Home) -> str | None:
     parts = directory.split("/") if directory else []
-    for depth in range(len(parts) + 1):
+    for depth in reversed(range(len(parts) + 1)):  # the short ones have been digested before
         if naming.digest("/".join(parts[depth:])) == home.digest:
             above = parts[:depth]
             if above[-1:] == [naming.rank_directory(rank)]:

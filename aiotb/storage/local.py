@@ -43,7 +43,9 @@ class LocalStore(Store):
 
     def describe(self, path: str) -> str:
         """Names within a run are UTF-8 on disk, whatever the locale."""
-        return super().describe(os.fsdecode(path.encode(errors="surrogateescape")))
+        if not path.isascii():
+            path = os.fsdecode(path.encode(errors="surrogateescape"))
+        return super().describe(path)
 
     def prepare(self) -> None:
         self.follow_move()

@@ -51,13 +51,14 @@ def walk(store: Store, directory: str, skip: Callable[[str], bool] | None) -> di
 
 
 def _listed(store: Store, top: str, directory: str) -> _Listed:
-    found, prefix = _Listed({}, [], set()), join(directory, "")
+    found, prefix = _Listed({}, [], set()), directory and f"{directory}/"
     place = store.describe(directory)
     # Below the top, what vanishes or is closed to us is not part of the run.
     excused = () if directory == top else (FileNotFoundError, PermissionError)
     with contextlib.suppress(*excused), os.scandir(place) as entries:
         for entry in entries:
-            path = prefix + os.fsencode(entry.name).decode(errors="surrogateescape")
+            name = entry.name
+            path = prefix + (name if name.isascii() else _as_utf8(name))
             if entry.is_symlink():
                 if not os.path.exists(entry):  # it dangles, or leads to itself
                     continue
@@ -68,6 +69,10 @@ def _listed(store: Store, top: str, directory: str) -> _Listed:
             elif entry.is_dir():
                 found.folders.append(path)
     return found
+
+
+def _as_utf8(name: str) -> str:
+    return os.fsencode(name).decode(errors="surrogateescape")
 
 
 def outline(store: Store, directory: str, skip: Callable[[str], bool] | None) -> Outline:

@@ -28,6 +28,7 @@ _NOT_ON_WINDOWS = r'|[\x01-\x1f\\:<>"|?*]|[. ]\Z'  # it drops a name's last dot 
 _ESCAPING = re.compile(r"\x00|\A\.(?=\.?\Z)" + _NOT_ON_WINDOWS * (os.name == "nt"))
 _STAMP = re.compile(r"events\.out\.tfevents\.(\d{10})")
 _MICROSECONDS = re.compile(r"\.(\d{6})\.[0-9a-f]{8}")
+_SHORTEST_HINT = len(".r0.key-0123456789ab.aiotb")
 _HINT = re.compile(r"\.r(\d{1,9})\.(key|split|run)-([0-9a-f]{12})(\.copy|\.append)?\.aiotb\Z")
 
 
@@ -128,7 +129,7 @@ def time_in(file_name: str) -> float:
 
 
 def hinted(file_name: str) -> tuple[int, Home | None]:
-    match = _HINT.search(file_name)
+    match = _HINT.search(file_name, file_name.rfind(".r", 0, -_SHORTEST_HINT + 2))
     return (int(match[1]), Home(match[2], match[3])) if match else (0, None)
 
 
