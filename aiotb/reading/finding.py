@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import TypeAlias
 
 from aiotb.reading.membership import below, runs_in
-from aiotb.reading.tool_folders import Found, each_once, named
+from aiotb.reading.tool_folders import Found, each_once, named, with_its_other_launches
 from aiotb.render.wording import natural
 from aiotb.storage import StorageOptions, is_url, options_of, store_at, text_of, urls
 from aiotb.storage.store import Store, within
@@ -50,7 +50,11 @@ def find_runs(
         raise ValueError("give at least one folder or glob")
     if len(tops) > 1:  # one listing passes over such links by itself
         found = _without_repeats(found)
-    found = {run.path + suffix_of(run.number): run for run in each_once(list(found.values()))}
+    runs = each_once(list(found.values()))
+    if len(runs) == 1 and tops == [runs[0].path]:
+        runs = [with_its_other_launches(runs[0])]
+        tops = [runs[0].path]
+    found = {run.path + suffix_of(run.number): run for run in runs}
     common = _common_levels(tops)
     is_a_run = "/".join(common) in {run.path for run in found.values()}
     depth = len(common) - is_a_run  # a run's name is never empty

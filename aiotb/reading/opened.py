@@ -49,7 +49,7 @@ from aiotb.reading.series import OWN_AXES, Series, along
 from aiotb.reading.source import Damage, Source
 from aiotb.reading.stored import Stored, load, reduced_series
 from aiotb.reading.text_logs import TextLogs, spelled
-from aiotb.reading.tool_folders import each_once, set_apart, source_of
+from aiotb.reading.tool_folders import each_once, set_apart, source_of, with_its_other_launches
 from aiotb.storage import Location, StorageOptions, Store, is_upath, naming, store_at
 from aiotb.storage.threads import overlapped
 
@@ -108,7 +108,7 @@ def _one_run(store: Store, sizes: dict[str, int]) -> tuple[Store, dict[str, int]
     runs = each_once(list(runs_in(store, sizes).values()))
     if len(runs) > 1:
         raise several_runs(store, sorted(basename(run.path) for run in runs))
-    return (runs[0].store, runs[0].sizes) if runs else (store, rest)
+    return with_its_other_launches(runs[0])[:2] if runs else (store, rest)
 
 
 def open_runs(

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from aiotb.reading import mlflow_runs, wandb_runs
 from aiotb.reading.cache import Cache
 from aiotb.reading.source import Source
-from aiotb.storage import Store, is_url, naming
+from aiotb.storage import Store, is_url, naming, store_at
+from aiotb.storage.store import within
 from aiotb.storage.threads import overlapped
 
 _SYNCED = ".wandb-"  # and the run's id end the name of a file that wandb's stand-in has synced
@@ -117,6 +118,27 @@ def _stand_ins_id(run: Found) -> str | None:
         return naming.portable_part(json.loads(run.store.read("wandb.json"))["id"])
     except (OSError, ValueError, TypeError, KeyError):
         return None
+
+
+def with_its_other_launches(run: Found) -> Found:
+    """For one folder of wandb's, such as `latest-run`, the whole run that it is a launch of."""
+    path = _first_file(run)
+    if not path:
+        return run
+    store = run.store
+    if not is_url(store.location):
+        store = store_at(os.path.realpath(store.location))
+    above, ending = store.parent(), f"-{wandb_runs.id_in(path)}"
+    try:
+        folders = [within(above, name) for name in above.names("") if name.endswith(ending)]
+        launches = [Found(each, set_apart(each, each.walk())[0].get("", {})) for each in folders]
+    except OSError:  # what lies around the folder may be closed to us
+        return run
+    name = basename(Found(store, {}).path)
+    for whole in _with_launches_joined(launches):
+        if f"../{name}/{path}" in whole.sizes or basename(whole.path) == name:
+            return whole if len(wandb_runs.own_paths(whole.store, whole.sizes)) > 1 else run
+    return run
 
 
 def _with_launches_joined(runs: list[Found]) -> list[Found]:

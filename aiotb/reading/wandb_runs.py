@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from posixpath import basename, dirname, join
 from time import time
 from typing import Any, NamedTuple
@@ -26,7 +26,8 @@ from aiotb.storage import Store
 
 _FILE = re.compile(r"run-(.+)\.wandb", re.DOTALL)
 _PID = re.compile(rb"^\S+ \S+ \w+ +[^:\n]+:(\d{1,9}) ", re.MULTILINE)  # in a line of debug.log
-_HEAD = 1 << 15  # bytes
+_HEAD, _LONGEST_HEAD = 1 << 14, 1 << 22  # bytes
+_MOST_HEADINGS = 1 << 14
 _MINIMIZE, _MAXIMIZE = 1, 2
 _CTRL_C = 255  # wandb's exit code for it
 # wandb fills a block of its file before it writes, so even a busy run is silent for minutes.
@@ -56,35 +57,30 @@ class Heading(NamedTuple):
     """None for the older versions, which do not say so when they are offline."""
 
 
+_headings: dict[str, Heading] = {}
+"""By the file's location, which has the launch's time and id in it. Each listing asks for them."""
+
+
 def heading_of(store: Store, path: str, size: int) -> Heading:
-    """It is asked at each listing, so the answer is kept. A folder's name has its time and id."""
-    known, length = _headings_known(store.describe(path)), min(size, _HEAD)
-    if length not in known:
-        contents = WandbContents(store, path)
-        with contextlib.suppress(FileNotFoundError):  # deleted since it was listed
-            # A large config may fill many blocks.
-            for stop in (length << shift for shift in range(12)):
-                for _ in contents.scan(min(size, stop), lambda label: False):
-                    pass
-                if contents.run.run_id or stop >= size:
-                    break
-        run = contents.run
-        resumes = run.resume or run.resumed or run.HasField("branch_point")
-        is_said = resumes or run.segment_id
-        heading = Heading(
-            run.project, run.display_name, contents.started, resumes if is_said else None
-        )
-        if not contents.run.run_id:
-            return heading
-        known.clear()
-        known[length] = heading
-    return known[length]
-
-
-@lru_cache(maxsize=1 << 14)
-def _headings_known(where: str) -> dict[int, Heading]:
-    """A place for a file's heading, under the number of bytes that it was read from."""
-    return {}
+    """It is read up to the first row, since programs often rename a run just after `init`."""
+    where = store.describe(path)
+    if known := _headings.get(where):
+        return known
+    contents, stop = WandbContents(store, path), 0
+    with contextlib.suppress(FileNotFoundError):  # deleted since it was listed
+        while stop < min(size, _LONGEST_HEAD) and not contents.steps:
+            stop = min(size, max(_HEAD, 2 * stop))
+            for _ in contents.scan(stop, lambda label: False):
+                pass
+    run = contents.run
+    resumes = run.resume or run.resumed or run.HasField("branch_point")
+    is_said = resumes or run.segment_id
+    heading = Heading(run.project, run.display_name, contents.started, resumes if is_said else None)
+    if _HEAD <= stop < size:  # what the file gains will not change it
+        if len(_headings) >= _MOST_HEADINGS:
+            _headings.clear()
+        _headings[where] = heading
+    return heading
 
 
 class _Launch(NamedTuple):

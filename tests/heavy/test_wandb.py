@@ -11,22 +11,12 @@ import pytest
 
 import aiotb
 from aiotb.integrations import wandb
-from tests.support.apart import installed_apart
+from tests.support.apart import QUIET_WANDB, installed_apart
 from tests.support.board import LOADERS, eventually, tensorboard
 from tests.support.loopback import run_on_loopback
 
 PROGRAM = (Path(__file__).with_name("unedited") / "wandb_calls.py").read_text()
 
-# By default wandb reports errors and usage, and its monitor asks a cloud's metadata service.
-QUIET = {
-    "WANDB_MODE": "offline",
-    "WANDB_ERROR_REPORTING": "false",
-    "WANDB__DISABLE_STATS": "true",
-    "WANDB__DISABLE_META": "true",
-    "WANDB__DISABLE_MACHINE_INFO": "true",
-    "WANDB_DISABLE_GIT": "true",
-    "WANDB_CONSOLE": "off",
-}
 # Appended to the program, where wandb's own message classes are at hand.
 SAVE_HISTORY = """
 from tests.heavy.test_wandb import save_history
@@ -64,7 +54,7 @@ def log_records(data):
 def real(tmp_path_factory):
     directory = tmp_path_factory.mktemp("real")
     path = f"{installed_apart('wandb')}:{Path(__file__).parents[2]}"
-    run_on_loopback(directory, PROGRAM + SAVE_HISTORY, env=QUIET | {"PYTHONPATH": path})
+    run_on_loopback(directory, PROGRAM + SAVE_HISTORY, env=QUIET_WANDB | {"PYTHONPATH": path})
     return directory
 
 
@@ -75,7 +65,7 @@ def ours(tmp_path_factory):
     (directory / "calls.py").write_text(PROGRAM)
     path = f"{installed_apart('wandb')}:{Path(__file__).parents[2]}"
     start = "import aiotb.cli; aiotb.cli.main(['run', '--wandb', 'calls.py'])"
-    run_on_loopback(directory, start, env=QUIET | {"PYTHONPATH": path})
+    run_on_loopback(directory, start, env=QUIET_WANDB | {"PYTHONPATH": path})
     assert not (directory / "wandb").exists()
     return directory
 

@@ -8,6 +8,23 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 
+# By default wandb reports errors and usage, and its monitor asks a cloud's metadata service.
+QUIET_WANDB = {
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB__DISABLE_STATS": "true",
+    "WANDB__DISABLE_META": "true",
+    "WANDB__DISABLE_MACHINE_INFO": "true",
+    "WANDB_DISABLE_GIT": "true",
+    "WANDB_CONSOLE": "off",
+}
+# By default MLflow reports usage, and it no longer writes `mlruns/` unless it is allowed to.
+QUIET_MLFLOW = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "DO_NOT_TRACK": "true",
+    "MLFLOW_ALLOW_FILE_STORE": "true",
+}
+
 
 def installed_apart(name):
     """A folder for PYTHONPATH that holds the packages of `.ci/<name>.txt`. It is made once."""
