@@ -65,7 +65,7 @@ def slow_leaderboard(scratch, runs):
 
 
 def slow_board(scratch, runs):
-    """Seconds until the board shows a new point: of a run that was idle, and then its next."""
+    """Seconds until the board shows a run's first new point, and then its next."""
     write_sweep(scratch, runs, KEYS, 1)
     os.environ[SLOW_FOLDER] = scratch
     route, seconds = f"plugin/scalars/scalars?run=run-0&tag={KEYS[0]}", []

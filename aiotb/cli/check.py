@@ -77,7 +77,7 @@ def check(
 
 def _lines(findings: Findings, with_health: bool) -> list[Text]:
     damage = findings.damage
-    states = [counted(findings.files, "event file")]
+    states = [counted(findings.files, "event file")] if findings.files else []
     states.append(f"damage in {counted(len(damage), 'place')}" if damage else "no damage")
     if with_health:
         states.append("NOT healthy" if findings.problems else "healthy")

@@ -1,5 +1,6 @@
 """Runs that are looked at again and again, by `watch`, `check --follow` and the board."""
 
+import math
 import time
 from collections.abc import Iterable
 
@@ -41,7 +42,7 @@ class LiveRuns:
         """The runs by name, as they are now.
 
         Where listing is costly, it rests between times, however often this is called. While the
-        listing of all the places rests, the runs that have changed lately are listed by themselves.
+        listing of all the places rests, the runs that are going on are listed by themselves.
         """
         if self._whole.is_due():
             with self._whole:
@@ -60,6 +61,9 @@ class LiveRuns:
 
     def _with_active_runs_listed(self) -> dict[str, Found]:
         found = {name: Found(run.store, run.sizes) for name, run in self._runs.items()}
+        unseen = [run for run in self._runs.values() if run.path not in self._changed_at]
+        for run, is_running in zip(unseen, overlapped(_is_running, unseen), strict=True):
+            self._changed_at[run.path] = time.monotonic() if is_running else -math.inf
         lately = time.monotonic() - _LONGEST_PAUSE
         paths = {path for path, at in self._changed_at.items() if at > lately}
         active = [name for name, run in self._runs.items() if run.path in paths]
@@ -90,6 +94,13 @@ class LiveRuns:
         for path, size in run.sizes.items():
             if sizes.get(path, -1) < size:
                 self.cache.forget(run.store.describe(path))
+
+
+def _is_running(run: OpenRun) -> bool:
+    try:
+        return run.status == "running"
+    except OSError:  # whoever reads the run is told of it
+        return False
 
 
 def _listed_again(run: Found) -> Found:

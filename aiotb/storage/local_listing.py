@@ -9,7 +9,7 @@ import contextlib
 import errno
 import os
 from collections.abc import Callable
-from functools import partial
+from itertools import chain
 from pathlib import Path
 from posixpath import join
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from typing import NamedTuple
 from aiotb.storage.store import Folder, Outline, Store, is_log_file
 from aiotb.storage.threads import overlapped
 
+_MOST_SHARES = 1000  # of a level's directories; handing one to a thread costs as much as listing it
 _INVALID_NAME = 123  # Windows' error for a path that cannot exist, such as a glob
 
 
@@ -37,8 +38,11 @@ def walk(store: Store, directory: str, skip: Callable[[str], bool] | None) -> di
     level, linked = [directory], {_resolved(store.describe(directory))}
     linked_files: list[str] = []
     while level:
-        found, level = overlapped(partial(_listed, store, directory), level), []
-        for own_sizes, folders, links in found:
+        length = 1 + len(level) // _MOST_SHARES
+        shares = [level[start : start + length] for start in range(0, len(level), length)]
+        found = overlapped(lambda share: [_listed(store, directory, one) for one in share], shares)
+        level = []
+        for own_sizes, folders, links in chain.from_iterable(found):
             sizes |= own_sizes
             linked_files += links.intersection(own_sizes)
             for path in sorted(folders):

@@ -152,7 +152,7 @@ class _ReadAhead:
     def __init__(self, fetch: Callable[[Mapping[str, int]], dict[str, bytes]]) -> None:
         self._fetch = fetch
         self._batches: dict[str, dict[str, int]] = {}  # by each path in them
-        self._newest: set[str] = set()  # each writer's last file in each directory
+        self._newest: set[str] = set()  # a writer's last points in a directory, and its last notes
         self._held: dict[str, bytes] = {}
         self._held_bytes = 0
 
@@ -171,8 +171,10 @@ class _ReadAhead:
                 batch = {path: sizes[path] for path in paths[start : start + length]}
                 batches.update(dict.fromkeys(batch, batch))
         self._batches = batches
-        last = {(dirname(path), naming.mark_in(path)): path for path in sorted(batches)}
-        self._newest = {path for path in last.values() if naming.hinted(path)[1]}
+        by_writer = defaultdict(list)
+        for path in sorted(path for path in batches if naming.hinted(path)[1]):
+            by_writer[dirname(path), naming.mark_in(path)].append(path)
+        self._newest = {path for own in by_writer.values() for path in own[-2:]}
 
     def whole(self, path: str) -> bytes:
         """The file as far as it was listed, or nothing if it has to be read by itself."""

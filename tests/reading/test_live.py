@@ -137,6 +137,17 @@ def test_a_buckets_keys_cost_one_request_for_each_directory():
     assert bucket.requests["get"] == 4
 
 
+def test_a_last_object_with_only_an_index_costs_one_request_more():
+    bucket = Bucket()
+    with aiotb.SyncLogger(f"{bucket.url}/run") as logger:
+        for first in range(0, 1000, 50):
+            logger.series("loss", np.ones(50), np.arange(first, first + 50))
+            logger.flush()
+    bucket.requests.clear()
+    assert aiotb.read(f"{bucket.url}/run").keys() == [aiotb.Key("loss")]
+    assert bucket.requests["get"] <= 2
+
+
 def test_two_keys_that_share_a_buckets_directory_are_both_found():
     bucket = Bucket()
     with aiotb.SyncLogger(f"{bucket.url}/run") as logger:
