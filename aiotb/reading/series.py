@@ -176,7 +176,7 @@ def measured(series: Series) -> Series:
 
 
 def quantity_of(series: Series) -> Quantity:
-    return Quantity(series.key.name, series.definition and series.definition.unit)
+    return Quantity(series.key.name, series.definition.unit if series.definition else None)
 
 
 def axis_of(series: Series) -> Quantity:
