@@ -37,6 +37,7 @@ class Copy:
 
     def __init__(self, store: Store, layout: naming.Layout, world_size: int) -> None:
         self.store, self.points = store, 0
+        self.began, self.ended = math.inf, -math.inf  # the times of its first and last scalars
         self.defined: set[str] = set()
         self._options = Options(layout=layout, world_size=world_size)
         self.attempt, self._opened = os.urandom(8).hex(), time()
@@ -112,6 +113,8 @@ class Copy:
         slots = np.zeros(len(times), SLOT)
         slots["step"], slots["value"] = series.steps[piece], series.values[piece]
         slots["wall_time"] = np.where(np.isfinite(times), times, self._opened)
+        self.began = min(self.began, float(slots["wall_time"].min()))
+        self.ended = max(self.ended, float(slots["wall_time"].max()))
         slots["count"] = series.counts[piece]
         return slots
 

@@ -19,6 +19,7 @@ from aiotb.reading.event_file import EventFile
 from aiotb.reading.listing import event_files, root_of
 from aiotb.reading.membership import runs_in
 from aiotb.reading.opened import OpenRun, open_run, with_replaced
+from aiotb.reading.tool_folders import each_once, named, set_apart
 from aiotb.rewriting.edits import Edits
 from aiotb.rewriting.plan import Plan
 from aiotb.storage import Location, StorageOptions, is_upath, is_url, store_at
@@ -139,13 +140,15 @@ def _as_several_runs(source: Store) -> tuple[dict[str, list[OpenRun]], list[Even
         sizes = source.walk()
     except FileNotFoundError:  # it may be an earlier experiment, such as `runs/a@1`
         return None
-    files, found = event_files(source, sizes), runs_in(source, sizes)
+    files, found = event_files(source, set_apart(source, sizes)[1]), runs_in(source, sizes)
     if not found.keys() - {""} or "" in map(root_of, files):
         return None
-    runs = {root: OpenRun(run.store, run.sizes, raw=True) for root, run in found.items()}
+    roots = {run.path: root for root, run in found.items()}
+    by_name = named({roots[run.path]: run for run in each_once(list(found.values()))})
+    runs = {name: OpenRun(run.store, run.sizes, raw=True) for name, run in by_name.items()}
     taken = {join(root, path) for root, run in found.items() for path in run.sizes}
     loose_files = [file for file in files if file.path not in taken]
-    return {root: [run] for root, run in with_replaced(runs).items()}, loose_files
+    return {name: [run] for name, run in with_replaced(runs).items()}, loose_files
 
 
 def _as_one_run(source: Store) -> OpenRun:

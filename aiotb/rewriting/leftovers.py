@@ -8,7 +8,9 @@ import contextlib
 import os
 from collections.abc import Container, Iterator, Mapping
 from functools import partial
+from itertools import pairwise
 from pathlib import PureWindowsPath
+from time import time
 from typing import Any
 
 from google.protobuf import text_format
@@ -50,11 +52,31 @@ def copy_journals(runs: Mapping[OpenRun, Container[str]], copy: Copy, edits: Edi
         attempt = copy.attempt if journal is maker else os.urandom(8).hex()
         name = journals.name_of(number, attempt, journal.rank, journal.world_size)
         destination.put(journals.path_of(name), _notes_of(journal, given[journal]))
+    if not given:
+        _journal_another_tools_run(first, copy)
     for run in runs:
         for timeline in timelines(run.store, run.sizes):
             destination.put(timeline.path, b"".join(_edited(timeline, edits)))
         for path in filter(CONSOLE_PATH.fullmatch, run.sizes):
             destination.put(path, run.store.read(path))
+
+
+def _journal_another_tools_run(run: OpenRun, copy: Copy) -> None:
+    """wandb and MLflow say how a run ended, and when it was resumed. Journals say that here."""
+    if run.status == "unknown" and not run.restart_times:
+        return
+    began = min(copy.began, *run.restart_times, time())
+    times = [began, *run.restart_times, max(began, copy.ended, *run.restart_times)]
+    for number, (started, ended) in enumerate(pairwise(times), 1):
+        is_last = number == len(times) - 1
+        status = run.status if is_last and run.status != "running" else "unknown"
+        name = journals.name_of(number, copy.attempt if is_last else os.urandom(8).hex(), 0, 1)
+        notes = (
+            events.note(started, beginning={"host": "an unknown host", "world_size": 1}),
+            hparams.typed_record(started, run.hparams),
+            events.note(ended, ending={"status": status}),
+        )
+        copy.store.put(journals.path_of(name), b"".join(notes))
 
 
 def copy_labels(runs: list[OpenRun], destination: Store) -> None:

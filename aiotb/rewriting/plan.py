@@ -136,7 +136,8 @@ class Plan:
 
     def _text_series(self, run: OpenRun, key: Key) -> Iterator[Series]:
         for rank in run.scalars(*key).ranks:
-            if series := run.of_rank(rank).series_in_text(key, raw=False):
+            if series := run.of_rank(rank).series_in_text(key, raw=self._merge):
+                self.superseded += 0 if self._merge else series.superseded
                 kept = self._edits.keeps(series.steps)
                 yield part_of(series, kept)
 

@@ -8,8 +8,10 @@ import pytest
 
 import aiotb
 from aiotb.format.points import Key
+from aiotb.integrations import wandb
 from aiotb.reading.following import Poller
 from aiotb.reading.live import LiveRuns
+from aiotb.reading.opened import open_runs
 from aiotb.storage import store_at
 from aiotb.storage.local import LocalStore
 
@@ -252,3 +254,24 @@ def test_a_rewrite_keeps_the_experiments_apart(exp, tmp_path_factory):
 
     launch(copies / "old", WILD, loss=range(5))
     assert listed(copies / "old") == {"old": TRIAL, "old@1": WHOLE}
+
+
+def test_a_command_that_is_given_the_run_itself_keeps_to_that_run(exp, cli):
+    launch(exp, WILD, loss=range(5), fails=True)
+    shown = cli("show", exp)
+    assert "MemoryError" in shown.out
+    assert "has replaced exp@1" in shown.err
+    assert "exp@1" not in cli("export", exp).out
+    assert "exp@1" in cli("show", exp.parent).out
+    assert "exp@1" in cli("compare", exp).out
+
+
+def test_wandbs_tags_go_with_their_launch_and_its_group_with_the_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for tag, config, steps in ("good", GOOD, 100), ("wild", WILD, 5):
+        with wandb.init(id="a", name="a", resume="allow", group="g", tags=[tag]) as run:
+            run.config.update(config, allow_val_change=True)
+            for step in range(steps):
+                run.log({"loss": 1}, step=step)
+    said = {run.hparams["lr"]: run.labelling for run in open_runs("runs").values()}
+    assert said == {10: (("wild",), None, "g", None), 0.001: (("good",), None, "g", None)}

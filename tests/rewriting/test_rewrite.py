@@ -243,3 +243,32 @@ def test_the_library_takes_what_the_command_takes(tmp_path):
     assert shown(tmp_path / "both") == {("y", "y"): [(0, 1), (1, 1), (2, 2)]}
     with pytest.raises(ValueError, match="from_step=2 is after to_step=1"):
         aiotb.rewrite(sources[0], tmp_path / "new", from_step=2, to_step=1)
+
+
+def test_a_store_of_mlflows_keeps_its_names_its_statuses_and_its_labels(tmp_path):
+    for run_id, name, status in ("a" * 32, "wide", 3), ("b" * 32, "deep", 4):
+        files = {
+            "meta.yaml": f"run_id: {run_id}\nrun_name: {name}\nstatus: {status}\n",
+            "metrics/loss": "1700000000000 0.5 0\n1700000009000 0.25 1\n",
+            "params/lr": "0.1",
+            "tags/mlflow.runName": name,
+        }
+        for path, text in files.items():
+            (file := tmp_path / "mlruns/1" / run_id / path).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            file.write_text(text)
+    aiotb.label(tmp_path / "mlruns/1" / ("a" * 32), add="best")
+    aiotb.rewrite(tmp_path / "mlruns/1", tmp_path / "copy")
+
+    def described(folder):
+        return {
+            name: (run.status, run.labels, run.hparams, run.scalars("loss", x="time").x.tolist())
+            for name, run in aiotb.read_runs(folder).items()
+        }
+
+    assert described(tmp_path / "copy") == described(tmp_path / "mlruns/1")
+    assert described(tmp_path / "copy") == {
+        "deep": ("failed", (), {"lr": 0.1}, [0, 9]),
+        "wide": ("finished", ("best",), {"lr": 0.1}, [0, 9]),
+    }

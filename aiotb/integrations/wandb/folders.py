@@ -125,9 +125,12 @@ def placing(settings: Settings) -> Iterator[Place]:
             place = _fork(parent, new, *_moment(settings.fork_from, "fork_from"))
         else:
             place = Place(_claim_folder(parent, new), new, joins=is_helper)
-        place.description.save(place.folder)
+        if not found:
+            place.description.save(place.folder)
         _put_up_signpost(place)
         yield place
+        if found:  # new tags follow the opening, since they are about a launch that may start over
+            place.description.save(place.folder)
 
 
 def _moment(text: object, option: str) -> tuple[str, int]:
