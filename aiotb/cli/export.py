@@ -52,7 +52,7 @@ def export(
     if as_trace:
         if format or as_tables:
             raise ValueError("--trace has a format of its own, and goes with no other")
-        traced = flags.runs_at(paths, where, rank)
+        traced = flags.as_named(flags.runs_at(paths, where, rank), paths)
         with files.opened(output, "wb") as file:
             trace.write(file, traced, key)
         return
@@ -63,7 +63,7 @@ def export(
     if kind not in get_args(sheets.Format):
         raise ValueError(f"{output} does not end in .csv, .jsonl or .parquet: give --format")
     write = sheets.writer(kind, to_screen)  # first, so that a missing extra is told at once
-    runs = flags.runs_at(paths, where, rank, raw)
+    runs = flags.as_named(flags.runs_at(paths, where, rank, raw), paths)
     for_scalars, for_tables = split_patterns(runs, key or [])
     if as_tables or (for_tables and not for_scalars):
         unmatched = [pattern for pattern in key or () if pattern not in for_tables]

@@ -8,6 +8,7 @@ import typer
 from aiotb.cli import terminal
 from aiotb.queries.conditions import meeting, parsed
 from aiotb.reading.opened import OpenRun, open_runs
+from aiotb.storage import store_at
 
 
 def _option(flag: str, metavar: str, help: str, **settings: Any) -> Any:
@@ -90,6 +91,16 @@ def runs_at(
     if rank and not any(_has_rank(run, rank) for run in chosen.values()):
         raise ValueError(f"no run has the rank {rank}")
     return views
+
+
+def as_named(runs: dict[str, OpenRun], paths: list[str]) -> dict[str, OpenRun]:
+    """If the one path is a run's own, the experiments that this run has replaced are left out."""
+    path = store_at(paths[0]).location if len(paths) == 1 else None
+    named = next((run for run in runs.values() if run.path == path), None)
+    earlier = {run.path for run in named.replaced.values()} if named else set()
+    if left_out := [name for name, run in runs.items() if run.path in earlier]:
+        terminal.say(f"{paths[0]} started over, and has replaced {', '.join(left_out)}")
+    return {name: run for name, run in runs.items() if name not in left_out}
 
 
 def _has_rank(run: OpenRun, rank: int) -> bool:

@@ -317,9 +317,10 @@ class OpenRun:
     def labelling(self) -> Labelling:
         is_file = "" in self.sizes  # its labels lie beside it, where the listing did not look
         changes = Changes(self.store, is_file=is_file).read(None if is_file else self.sizes)
-        if changes:  # what was said of an earlier experiment stays with that one
+        if changes:  # labels and notes stay with their experiment, and the rest is the folder's
             since, until = self._its_era()
-            changes = [change for change in changes if since <= change.time < until]
+            of_folder = [Change(group=each.group, job_type=each.job_type) for each in changes]
+            changes = [*of_folder, *(change for change in changes if since <= change.time < until)]
         return applied(changes, to=self.sources[0].labelling)
 
     @property

@@ -42,7 +42,7 @@ def show(
 ) -> None:
     """Say how a run stands and what ended it, and summarise its keys; or those of many runs."""
     warnings.simplefilter("ignore", RestartWarning)  # one note below tells of all restarts
-    runs, screen = flags.runs_at(paths, where, rank), terminal.console()
+    runs, screen = flags.as_named(flags.runs_at(paths, where, rank), paths), terminal.console()
     for_scalars, for_others = ask.split_patterns(runs, key or [], ("table", "text"))
     latest = [*ask.latest_tables(runs, for_others), *ask.latest_texts(runs, for_others, everything)]
     keys = keys_by_run(runs, for_scalars, terminal.survey) if for_scalars or not key else {}
