@@ -4,7 +4,7 @@ From the disk to the browser:
 
 - `sweep` looks at the runs again and again, and lets one request at a time read them.
 - `snapshot` is what the board asks of one run, beyond its curves.
-- `provider` and `projector` answer TensorBoard's tabs, and `tab/` answers ours.
+- `provider`, `texts` and `projector` answer TensorBoard's tabs, and `tab/` answers ours.
 - `stock` holds all that depends on TensorBoard's internals.
-- `server` listens, and turns away what it should not answer.
+- `server` listens, and turns away what it should not answer. `leaving` ends unwanted work.
 """

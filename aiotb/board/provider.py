@@ -15,13 +15,13 @@ from tensorboard import errors
 from tensorboard.data import provider
 
 from aiotb.board import stock
-from aiotb.board.records import Records, plugins_of, records_for, spread
+from aiotb.board.records import Blob, Records, plugins_of, records_for, spread
 from aiotb.board.snapshot import Snapshot, Stub
 from aiotb.board.sweep import Sweep, answers, survey
 from aiotb.format import events, hparams
 from aiotb.format.points import Array, Key
 from aiotb.reading.series import Series
-from aiotb.render.thinning import thinned
+from aiotb.render.thinning import fair_sample
 
 T = TypeVar("T")
 ByRunAndTag: TypeAlias = dict[str, dict[str, T]]
@@ -29,6 +29,7 @@ Filter: TypeAlias = provider.RunTagFilter | None
 
 _SURVEY_SECONDS = 1.5
 _MOST_FILTERED_TAGS = 4  # with more, it is quicker to list all of a run's keys
+_NO_BLOB = "none"
 _UNKNOWN_EXTENT = {"max_step": 0, "max_wall_time": 0.0}  # no tab looks at it
 
 
@@ -47,7 +48,7 @@ class Provider(provider.DataProvider):
     def list_runs(self, ctx: object = None, **_: object) -> list[provider.Run]:
         with self._sweep.reading() as snapshots:
             names = dict.fromkeys(
-                _run_name(snapshot, split)
+                snapshot.name_with(split)
                 for snapshot, splits in answers(snapshots.values(), lambda each: each.splits)
                 for split in splits or [None]
             )
@@ -71,9 +72,7 @@ class Provider(provider.DataProvider):
     ) -> ByRunAndTag[list[provider.ScalarDatum]]:
         def read(snapshot: Snapshot, key: Key) -> list[provider.ScalarDatum]:
             series = snapshot.run.scalars(*key)
-            if len(series) <= downsample:
-                return _data(series, slice(None))
-            return _data(series, thinned(series.steps, series.values, max(1, downsample // 4)))
+            return _data(series, fair_sample(series.values, downsample))
 
         return self._of_scalars(run_tag_filter, read)
 
@@ -107,6 +106,11 @@ class Provider(provider.DataProvider):
         **_: object,
     ) -> ByRunAndTag[list[provider.TensorDatum]]:
         def read(records: Records) -> list[provider.TensorDatum]:
+            if records.kind == "histogram":
+                return [
+                    provider.TensorDatum(stubs[0].step, stubs[0].wall_time, records.merged(stubs))
+                    for stubs in spread(records.by_step(), downsample)
+                ]
             stubs = spread(records.stubs(), downsample)
             return [
                 provider.TensorDatum(stub.step, stub.wall_time, array)
@@ -137,18 +141,25 @@ class Provider(provider.DataProvider):
         **_: object,
     ) -> ByRunAndTag[list[provider.BlobSequenceDatum]]:
         def read(records: Records) -> list[provider.BlobSequenceDatum]:
-            latest_of_step = {stub.step: stub for stub in records.stubs()}
+            # The Audio tab fails on a step that has fewer sounds than another.
+            least = records.most_blobs() if plugin_name == "audio" else 0
             return [
-                _blobs(records.snapshot, stub, len(records.arrays([stub])[0]), records)
-                for stub in spread(list(latest_of_step.values()), downsample)
+                _blobs(records.snapshot, parts, records, least)
+                for stubs in spread(records.by_step(), downsample)
+                if (parts := records.blobs(stubs))
             ]
 
+        def graph(snapshot: Snapshot, stub: Stub) -> list[provider.BlobSequenceDatum]:
+            return [_blobs(snapshot, [(stub, 0)])]
+
         if plugin_name == stock.GRAPH_PLUGIN:
-            return self._gather(run_tag_filter, _graphs, lambda run, stub: [_blobs(run, stub, 1)])
+            return self._gather(run_tag_filter, _graphs, graph)
         return self._of_records(plugin_name, run_tag_filter, read)
 
     def read_blob(self, ctx: object = None, *, blob_key: str) -> bytes:
         """The key is the browser's word, so only a record that the run lists is served."""
+        if blob_key == _NO_BLOB:
+            return b""
         with self._sweep.reading() as snapshots:
             try:
                 run, source, place, position = json.loads(base64.urlsafe_b64decode(blob_key + "=="))
@@ -196,7 +207,7 @@ class Provider(provider.DataProvider):
             return [
                 (key, answer(snapshot, thing))
                 for key, thing in find(snapshot)
-                if runs is None or _run_name(snapshot, key.split) in runs
+                if runs is None or snapshot.name_with(key.split) in runs
                 if tags is None or key.name in tags
             ]
 
@@ -204,12 +215,8 @@ class Provider(provider.DataProvider):
         with self._sweep.reading(names) as snapshots:
             for snapshot, own in answers(_behind(runs, snapshots), ask):
                 for key, value in own:
-                    result[_run_name(snapshot, key.split)][key.name] = value
+                    result[snapshot.name_with(key.split)][key.name] = value
         return dict(result)
-
-
-def _run_name(snapshot: Snapshot, split: str | None) -> str:
-    return snapshot.name if split is None else f"{snapshot.name}/{split}"
 
 
 def _behind(names: Iterable[str] | None, snapshots: Mapping[str, Snapshot]) -> list[Snapshot]:
@@ -245,15 +252,17 @@ def _graphs(snapshot: Snapshot) -> list[tuple[Key, Stub]]:
 
 
 def _blobs(
-    snapshot: Snapshot, stub: Stub, count: int, records: Records | None = None
+    snapshot: Snapshot, parts: list[Blob], records: Records | None = None, least: int = 0
 ) -> provider.BlobSequenceDatum:
-    """References to the parts of one record, which `read_blob` follows."""
+    """References to the parts of one step, which `read_blob` follows."""
     source = records and (records.key, records.kind)
     keys = (
         json.dumps([snapshot.name, source, (stub.path, stub.offset), position]).encode()
-        for position in range(count)
+        for stub, position in parts
     )
-    texts = (base64.urlsafe_b64encode(key).decode().rstrip("=") for key in keys)
+    texts = [base64.urlsafe_b64encode(key).decode().rstrip("=") for key in keys]
+    texts += [_NO_BLOB] * (least - len(texts))
+    first, _ = parts[0]
     return provider.BlobSequenceDatum(
-        stub.step, stub.wall_time, tuple(map(provider.BlobReference, texts))
+        first.step, first.wall_time, tuple(map(provider.BlobReference, texts))
     )

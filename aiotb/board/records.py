@@ -1,7 +1,8 @@
 """A run's histograms, texts, images and other records, in the terms of TensorBoard's tabs."""
 
 from functools import partial
-from typing import NamedTuple, TypeVar, get_args
+from itertools import groupby
+from typing import NamedTuple, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from aiotb.board.snapshot import Snapshot, Stub
 from aiotb.format.points import Array, Key, Kind
 
 T = TypeVar("T")
+Blob: TypeAlias = tuple[Stub, int]
+"""A record, and the position in it of an image or a sound."""
 
 _KINDS: list[Kind] = [kind for kind in get_args(Kind) if kind != "scalar"]
 _KINDS_OF_PLUGIN: dict[str, list[Kind]] = {
@@ -17,7 +20,8 @@ _KINDS_OF_PLUGIN: dict[str, list[Kind]] = {
     "images": ["image"],
     "text": ["text", "table"],
 }
-_MEASURED = 8  # of a key's records, to learn how many images or sounds a step has
+_MEASURED = 8  # of a key's steps, to learn how many images or sounds a step has
+_MOST_EDGES = 2000  # of a merged histogram
 
 
 class Records(NamedTuple):
@@ -41,9 +45,43 @@ class Records(NamedTuple):
         first = self.snapshot.first_value(self.key, self.kind)
         return [stock.array_of(first, self.snapshot.value(stub)) for stub in stubs]
 
+    def by_step(self) -> list[list[Stub]]:
+        return [list(stubs) for _, stubs in groupby(self.stubs(), lambda stub: stub.step)]
+
+    def merged(self, stubs: list[Stub]) -> Array:
+        """One step's histograms as one: a row of two edges and a count for each bucket.
+
+        Where their edges differ, a bucket's values are taken to lie evenly within it.
+        """
+        arrays = self.arrays(stubs)
+        filled = [array.astype(np.float64) for array in arrays if len(array)]
+        if len(filled) < 2:
+            return (filled or arrays)[0]
+        curves = []  # how many values lie below each edge
+        for lefts, rights, counts in map(np.transpose, filled):
+            lefts = np.minimum(lefts, np.nextafter(rights, -np.inf))  # a constant has no width
+            places = np.maximum.accumulate(np.c_[lefts, rights].ravel())
+            curves.append((places, np.r_[0, counts.cumsum()].repeat(2)[1:-1]))
+        every = np.unique(np.concatenate([places for places, _ in curves]))
+        edges = spread(every.tolist(), _MOST_EDGES)
+        below = np.sum([np.interp(edges, *curve, left=0) for curve in curves], axis=0)
+        return np.column_stack([edges[:-1], edges[1:], np.diff(np.r_[0, below[1:]])])
+
+    def blobs(self, stubs: list[Stub]) -> list[Blob]:
+        """One step's images or sounds: those of each rank's last record, as one record's."""
+        latest = list({stub.path: stub for stub in stubs}.values())
+        heading = 2 if self.kind == "image" else 0  # the width and the height
+        return [
+            (stub, position)
+            for stub, array in zip(latest, self.arrays(latest), strict=True)
+            for position in range(0 if stub is latest[0] else heading, len(array))
+        ]
+
     def most_blobs(self) -> int:
         def work_out() -> int:
-            return max(map(len, self.arrays(spread(self.stubs(), _MEASURED))), default=0)
+            steps = self.by_step()
+            measured = [*spread(steps, _MEASURED), *sorted(steps, key=len)[-1:]]
+            return max((len(self.blobs(stubs)) for stubs in measured), default=0)
 
         return self.snapshot.remembered(("blobs", self.key, self.kind), work_out)
 

@@ -1,23 +1,27 @@
 """The board's web server, and what it turns away."""
 
 import socket
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from werkzeug import Request
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 
 from aiotb.board import access, projector, stock, tab
+from aiotb.board.leaving import while_wanted
 from aiotb.board.provider import Provider
 from aiotb.board.sweep import Sweep
-from aiotb.board.web import plain_error
+from aiotb.board.texts import texts
+from aiotb.board.web import plain_error, route
+from aiotb.reading.cache import CACHE_BYTES
 
 _METHODS = ("GET", "HEAD", "POST")  # a POST carries a long query, and changes nothing
 
 
 def application(sweep: Sweep, path_prefix: str = "") -> WSGIApplication:
     tabs = tab.tab_for(sweep), projector.tab_for(sweep)
-    app = stock.wsgi_application(Provider(sweep), *tabs, path_prefix)
+    app = stock.wsgi_application(Provider(sweep), *tabs, route(partial(texts, sweep)), path_prefix)
 
     def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         """Several of TensorBoard's routes parse their parameters without a check."""
@@ -30,7 +34,20 @@ def application(sweep: Sweep, path_prefix: str = "") -> WSGIApplication:
             cause = f"a parameter is missing or wrong: {error}"
             return plain_error(400, cause)(environ, start_response)
 
-    return serve
+    return while_wanted(serve)
+
+
+def plugin(paths: Sequence[str]) -> WSGIApplication:
+    """Our tab alone, for a stock TensorBoard that passes on whatever is asked of it."""
+    sweep = Sweep(paths, CACHE_BYTES)
+    sweep.refresh()
+    routes = tab.tab_for(sweep).routes
+
+    def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        app = routes.get(f"/{environ['PATH_INFO'].rpartition('/')[2]}")
+        return (app or plain_error(404, "the aiotb tab has no such route"))(environ, start_response)
+
+    return while_wanted(serve)
 
 
 def server_on(

@@ -29,6 +29,10 @@ class Snapshot:
         self._files = {file.path: file for file in run.listing.files}
         self._status: str | None = None
 
+    def name_with(self, split: str | None) -> str:
+        """The run that TensorBoard's tabs show a split as."""
+        return self.name if split is None else f"{self.name}/{split}"
+
     @property
     def status(self) -> str:
         """Only that of a running process can change while its files do not."""
@@ -71,11 +75,12 @@ class Snapshot:
         return self.remembered(("named", name), find)
 
     def stubs(self, key: Key, kind: Kind) -> list[Stub]:
-        """The records of a key that survive the run's restarts, by step."""
+        """The records of a key that survive the run's restarts, by step and then by rank."""
         stored = self.run.find(key, kind)
+        parts = sorted(stored.parts if stored else (), key=lambda part: part.file.rank)
         stubs = [
             Stub(step, wall_time, file.path, offset, file.labels[key, kind][0])
-            for file, points in (stored.parts if stored else ())
+            for file, points in parts
             for step, wall_time, offset in zip(
                 points.steps.tolist(),
                 points.wall_times.tolist(),

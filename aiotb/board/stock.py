@@ -7,7 +7,7 @@ import argparse
 import io
 from collections.abc import Callable, Mapping
 from importlib import resources
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 from wsgiref.types import WSGIApplication
 from zipfile import ZipFile
 
@@ -71,8 +71,13 @@ class Tab(NamedTuple):
     is_active: Callable[[], bool]
 
 
-def wsgi_application(provider: object, first: Tab, last: Tab, path_prefix: str) -> WSGIApplication:
-    """TensorBoard, with its own tabs between two others. The page opens on the first."""
+def wsgi_application(
+    provider: object, first: Tab, last: Tab, texts: WSGIApplication, path_prefix: str
+) -> WSGIApplication:
+    """TensorBoard, with its own tabs between two others. The page opens on the first.
+
+    `texts` answers the Text tab in place of TensorBoard's own route.
+    """
     flags = argparse.Namespace(
         logdir="",
         logdir_spec="",
@@ -81,14 +86,15 @@ def wsgi_application(provider: object, first: Tab, last: Tab, path_prefix: str) 
         window_title="",
     )
     plugins = [core_plugin.CorePlugin, _FramedTab(first), *_TABS, _FramedTab(last)]
-    app: WSGIApplication = application.TensorBoardWSGIApp(flags, plugins, provider, _front_end)
-    return app
+    app = application.TensorBoardWSGIApp(flags, plugins, provider, _front_end)
+    app.exact_routes["/data/plugin/text/text"] = texts
+    return cast(WSGIApplication, app)
 
 
 def _front_end() -> io.BytesIO:
-    """TensorBoard's zip of web files, with relative addresses for the fonts.
+    """TensorBoard's zip of web files, with `new-tabs.js` and relative addresses for the fonts.
 
-    Its own page asks the top of the host for them, which behind a proxy is another server.
+    Its own page asks the top of the host for the fonts, which behind a proxy is another server.
     """
     result = io.BytesIO()
     open_stock = assets.get_default_assets_zip_provider()
@@ -97,7 +103,9 @@ def _front_end() -> io.BytesIO:
             data = stock.read(name)
             if name == "index.html":
                 data = data.replace(b"url(/font-", b"url(font-")
+                data += b'<script type="module" src="new-tabs.js"></script>'
             mended.writestr(name, data)
+        mended.writestr("new-tabs.js", (resources.files(__package__) / "new-tabs.js").read_bytes())
     return result
 
 
@@ -115,7 +123,7 @@ class _FramedTab(base_plugin.TBPlugin, base_plugin.TBLoader):
         return self._tab.is_active()
 
     def frontend_metadata(self) -> object:
-        return base_plugin.FrontendMetadata(es_module_path="/index.js", disable_reload=True)
+        return base_plugin.FrontendMetadata(es_module_path="/index.js")
 
 
 def metadata_of(first: Message) -> Metadata:
@@ -136,6 +144,11 @@ def _migrated(values: list[Message]) -> Any:
         event.summary.value[-1].tag = values[0].tag
     (event,) = dataclass_compat.migrate_event(data_compat.migrate_event(event), {})
     return event.summary.value[-1]
+
+
+def text_html(texts: Array, is_markdown: bool) -> str:
+    """A text, or a table of texts, as HTML that is safe to show."""
+    return str(text_plugin.text_array_to_html(texts, is_markdown))
 
 
 def trial_contents(cells: Mapping[str, Mapping[str, Any]], status: str) -> dict[str, bytes]:

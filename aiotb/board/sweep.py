@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from aiotb.board.leaving import stop_if_unwanted
 from aiotb.board.snapshot import Snapshot
 from aiotb.format.points import Key
 from aiotb.messages import warn
@@ -55,6 +56,7 @@ class Sweep:
             lister.start()
             lister.join(_PATIENCE)
         with self._lock:
+            stop_if_unwanted()
             yield self.snapshots
 
     def read_ahead(self, snapshot: Snapshot, name: str) -> None:
@@ -101,6 +103,7 @@ def answers(
 ) -> Iterator[tuple[Snapshot, T]]:
     """Each run with its answer. A run that cannot answer is left out, with a warning."""
     for snapshot in snapshots:
+        stop_if_unwanted()
         try:
             answer = question(snapshot)
         except Exception as error:

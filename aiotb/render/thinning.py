@@ -39,6 +39,22 @@ def left_out(x: Array, values: Array, columns: int) -> Array:
     return extremes(x, np.where(np.isfinite(values), np.nan, 0), columns)
 
 
+def fair_sample(values: Array, most: int) -> Array:
+    """The positions of about so many points, for somebody who will average them.
+
+    Each of equal stretches gives one point, at random, since a fixed stride could keep time with an
+    epoch. Added are the curve's ends, its extremes, and its first NaN and first infinity.
+    """
+    if len(values) <= most:
+        return np.arange(len(values))
+    bounds = np.linspace(0, len(values), most + 1).astype(int)
+    even = np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
+    finite = np.isfinite(values)
+    peaks = [np.where(finite, sign * values, -np.inf).argmax() for sign in (1, -1)]
+    faults = np.isnan(values).argmax(), np.isinf(values).argmax()
+    return np.union1d(even, [0, len(values) - 1, *peaks, *faults])
+
+
 def fractions(values: Array, low: float, high: float) -> Array:
     """Where values lie between two bounds, from 0 to 1. Halving first avoids an overflow."""
     span = high / 2 - low / 2

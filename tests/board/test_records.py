@@ -1,12 +1,16 @@
 """TensorBoard's other tabs, against stock TensorBoard on the same files where it can serve."""
 
+import io
 import os
 import re
 import runpy
+import socket
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorboardX
+from PIL import Image
 
 import aiotb
 from tests.support.aiotb_board import LocalBoard
@@ -136,3 +140,89 @@ def test_the_projector_serves_nothing_from_outside_the_run(tmp_path):
         for route in ("tensor", "metadata"):
             response = board.response(f"plugin/projector/{route}", run="a", name=path)
             assert (response.status_code, response.text) == (400, f"{path!r} lies outside the run")
+
+
+def four_ranks(log):
+    for rank in (2, 0, 3, 1):
+        with aiotb.SyncLogger("runs/a", rank=rank, world_size=4) as logger:
+            log(logger, rank)
+    return LocalBoard("runs")
+
+
+def test_each_ranks_image_and_sound_is_shown():
+    def log(logger, rank):
+        for step in range(1 if rank == 3 else 2):
+            logger.image("view", np.full((3, 2, 2), 60 * rank, np.uint8), step)
+            logger.audio("voice", np.full(8, rank / 4), step, sample_rate=8000)
+
+    board = four_ranks(log)
+    assert board.get("plugin/images/tags")["a"]["view"]["samples"] == 4
+    assert board.get("plugin/audio/tags")["a"]["voice"]["samples"] == 4
+    for rank in range(4):
+        images = board.get("plugin/images/images", run="a", tag="view", sample=rank)
+        assert [each["step"] for each in images] == ([0] if rank == 3 else [0, 1])
+        png = board.client.get(f"/data/plugin/images/individualImage?{images[0]['query']}").data
+        assert np.asarray(Image.open(io.BytesIO(png))).max() == 60 * rank
+    sounds = board.get("plugin/audio/audio", run="a", tag="voice", sample=3)
+    files = [board.client.get(f"/data/plugin/audio/individualAudio?{s['query']}") for s in sounds]
+    assert [file.data[:4] for file in files] == [b"RIFF", b""]
+
+
+@pytest.mark.parametrize("bins", ["tensorflow", 30])
+@pytest.mark.parametrize("deviation", [0, 1])
+def test_the_ranks_histograms_are_merged(bins, deviation):
+    values = np.random.default_rng(0).normal(np.arange(4), deviation, (2000, 4)).T
+    board = four_ranks(lambda logger, rank: logger.histogram("w", values[rank], 7, bins=bins))
+    ((_, step, buckets),) = board.get("plugin/histograms/histograms", run="a", tag="w")
+    lefts, rights, counts = np.transpose(buckets)
+    assert (step, counts.sum()) == (7, pytest.approx(8000))
+    assert (lefts < rights).all()
+    assert (lefts[1:] == rights[:-1]).all()
+    for edge in (0.5, 1.5, 2.5):
+        below = np.interp(edge, rights, counts.cumsum())
+        assert below == pytest.approx((values < edge).sum(), abs=30)
+
+
+def test_long_tables_and_texts_share_an_allowance_and_the_latest_get_most():
+    rows = [{"id": row, "completion": "<b> *so* " * 200} for row in range(100)]
+    with aiotb.SyncLogger("runs/a") as logger:
+        for step in range(12):
+            logger.table("samples", rows, step)
+            logger.text("essay", "word " * 8000, step)
+    board = LocalBoard("runs")
+    tables = [each["text"] for each in board.get("plugin/text/text", run="a", tag="samples")]
+    assert len(tables) == 12
+    assert sum(map(len, tables)) < 600_000
+    assert all("&lt;b&gt; *so* " in each and "of 100 rows" in each for each in tables)
+    assert tables[-1].count("<tr>") > 40 > tables[0].count("<tr>")
+    essays = [each["text"] for each in board.get("plugin/text/text", run="a", tag="essay")]
+    assert essays[-1].count("word") == 8000
+    assert "Shortened" in essays[0]
+
+
+def test_nothing_is_read_for_a_page_that_has_closed(reads):
+    with aiotb.SyncLogger("runs/a") as logger:
+        logger.text("note", "hello", 0)
+    board = LocalBoard("runs")
+    ours, theirs = socket.socketpair()
+    with ours:
+        theirs.close()
+        reads.clear()
+        route, environ = "/data/plugin/text/text?run=a&tag=note", {"werkzeug.socket": ours}
+        assert board.client.get(route, environ_base=environ).status_code == 499
+    assert not reads
+
+
+def test_another_tools_hparams_and_an_older_monitors_stacks_are_masked():
+    with tensorboardX.SummaryWriter("runs/a") as writer:
+        writer.add_hparams({"api_key": "hunter2", "lr": 0.1}, {"loss": 1}, name="b")
+    with aiotb.SyncLogger("runs/c") as logger:
+        for name in ("system/stalls", "prompt"):
+            logger.text(name, "connect(password='hunter2')", 0)
+    board = LocalBoard("runs")
+    query = {"allowedStatuses": ANY_STATUS, "sliceSize": 10}
+    rows = board.post("plugin/hparams/session_groups", query)["sessionGroups"]
+    assert rows[0]["hparams"] == {"api_key": "***", "lr": 0.1}
+    assert "hunter2" not in str(board.post("plugin/hparams/experiment", {}))
+    assert "hunter2" not in str(board.get("plugin/text/text", run="c", tag="system/stalls")[0])
+    assert "hunter2" in str(board.get("plugin/text/text", run="c", tag="prompt"))

@@ -209,3 +209,14 @@ def test_large_files_are_read_ahead_once_and_reduced_from_the_cache(reads, monke
     reads.clear()
     assert [board.curve(run, "reward") for run in "abab"] == [expected] * 4
     assert len(reads) == 2
+
+
+@pytest.mark.parametrize("period", [None, 50, 100])
+def test_a_rare_success_keeps_its_rate_even_if_it_comes_at_even_intervals(period):
+    steps = np.arange(99_901)
+    lucky = np.random.default_rng(1).random(len(steps)) < 0.02
+    success = steps % period < period // 50 if period else lucky
+    with aiotb.SyncLogger("runs/a") as logger:
+        logger.series("success", success.astype(float), steps)
+    shown = [value for _, value in LocalBoard("runs").curve("a", "success")]
+    assert np.mean(shown) == pytest.approx(0.02, abs=0.012)

@@ -3,11 +3,13 @@
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 import aiotb
 from tests.support.aiotb_board import board_command
+from tests.support.tab import Tab
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "every_record.py"
 SMALL = {"width": 900, "height": 500}  # without a GPU, each pixel of a 3D view costs time
@@ -66,3 +68,27 @@ def test_the_projector_loads_an_embedding(page, address):
     page.goto(f"{address}#projector")
     projector = page.frame_locator("iframe[src*=projector]").frame_locator("iframe")
     expect(projector.locator(".numDataPoints")).to_have_text("150")
+
+
+def test_a_tab_appears_with_its_first_record_and_shows_each_rank(page, tmp_path):
+    loggers = [aiotb.SyncLogger(tmp_path / "a", rank=rank, world_size=4) for rank in range(4)]
+    loggers[0].scalar("loss", 1.0, 0)
+    loggers[0].flush()
+    with board_command(tmp_path) as address:
+        Tab(page, address).chart("loss").drawn(1)
+        images = page.locator(".plugin-name[data-plugin-id=images]")
+        expect(images).to_have_count(0)
+        for rank, logger in enumerate(loggers):
+            logger.image("view", np.full((3, 8, 8), 60 * rank, np.uint8), 0)
+            logger.close()
+        images.click()
+        expect(page.locator(SIGNS["images"])).to_have_count(4)
+        page.close()
+
+
+def test_the_text_tab_shows_tables_of_long_completions(page, large):
+    page.goto(f"{large}#text")
+    table = page.locator("tf-text-loader table").first
+    expect(table).to_contain_text("thinks at step 59")
+    assert table.bounding_box()["width"] < page.viewport_size["width"]
+    expect(page.get_by_text("of 400 rows")).to_have_count(6)

@@ -1,0 +1,93 @@
+"""What TensorBoard's Text tab shows of one key, soon and in a size that its page can draw.
+
+TensorBoard's Markdown takes seconds for one table of completions, and the tab asks for 100 steps of
+each run at once. So tables go straight to HTML, and the steps share an allowance of characters: the
+latest come whole, and once it is spent the earlier ones are cut, with a note that says so.
+"""
+
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from aiotb.board import stock
+from aiotb.board.leaving import stop_if_unwanted
+from aiotb.board.records import records_for, spread
+from aiotb.board.sweep import Sweep, answers
+from aiotb.board.web import Query
+from aiotb.format.escapes import printable_lines
+from aiotb.format.media.tables import Row, columns_of, decode_table
+from aiotb.format.points import Array, is_monitored
+from aiotb.format.secrets import masked
+from aiotb.render.wording import shortened
+
+_MOST_STEPS = 100
+_MARKDOWN_CHARACTERS, _TABLE_CHARACTERS = 100_000, 500_000  # for all the steps
+_FEWEST_CHARACTERS = 1000  # of any one step
+_LONGEST_CELL, _SIZE_OF_A_CELL = 2000, 20
+
+
+def texts(sweep: Sweep, query: Query) -> list[dict[str, Any]]:
+    run, tag = query.required("run", str), query.required("tag", str)
+    is_markdown = query.optional("markdown", str) != "false"
+    with sweep.reading() as snapshots:
+        owners = (each for each in snapshots.values() if run.startswith(each.name))
+        found = [
+            (records, stub)
+            for owner, every in answers(owners, lambda each: records_for(each, "text"))
+            for records in every
+            if (owner.name_with(records.key.split), records.key.name) == (run, tag)
+            for stub in records.stubs()
+        ]
+    found.sort(key=lambda pair: pair[1].step)
+
+    shown, spent = [], 0
+    for records, stub in reversed(spread(found, _MOST_STEPS)):
+        stop_if_unwanted()
+        is_table = records.kind == "table"
+        with sweep.reading():
+            value = records.snapshot.value(stub) if is_table else records.arrays([stub])[0]
+        if is_table:
+            room = min(_TABLE_CHARACTERS // 4, _TABLE_CHARACTERS - spent)
+            html = _table(decode_table(value), max(_FEWEST_CHARACTERS, room))
+        else:
+            room = max(_FEWEST_CHARACTERS, _MARKDOWN_CHARACTERS - spent)
+            html = _text(value, room, is_markdown, is_ours=is_monitored(records.key))
+        spent += len(html)
+        shown.append({"wall_time": stub.wall_time, "step": stub.step, "text": html})
+    return shown[::-1]
+
+
+def _table(rows: list[Row], room: int) -> str:
+    def line(tag: str, cells: list[Any]) -> str:
+        longest = min(room, _LONGEST_CELL) if len(rows) > 1 else room
+        texts = ("" if cell is None else shortened(str(cell), longest) for cell in cells)
+        return f"<tr>{''.join(f'<{tag}>{escape(printable_lines(t))}</{tag}>' for t in texts)}</tr>"
+
+    columns = columns_of(rows)[: room // _SIZE_OF_A_CELL]
+    lines, size = [], 0
+    for row in rows:
+        if size > room:
+            break
+        lines.append(line("td", [row.get(name) for name in columns]))
+        size += len(lines[-1])
+    html = f'<table style="white-space: pre-wrap">{line("th", columns)}{"".join(lines)}</table>'
+    if len(lines) < len(rows):
+        html += _note(f"{len(lines):,} of {len(rows):,} rows. Samples, in the aiotb tab, has all.")
+    return html
+
+
+def _text(array: Array, room: int, is_markdown: bool, is_ours: bool) -> str:
+    """What a program logs is its own business, but an older monitor's stacks may hold secrets."""
+    whole = [each.decode(errors="replace") for each in array.flat]
+    whole = masked(whole) if is_ours else whole
+    cut = []
+    for text in whole:
+        cut.append(text[: max(0, room)])
+        room -= len(text)
+    html = stock.text_html(np.array(cut, object).reshape(array.shape), is_markdown)
+    return html if room >= 0 else html + _note("Shortened. aiotb.read has the whole text.")
+
+
+def _note(text: str) -> str:
+    return f"<p><em>… {text}</em></p>"
