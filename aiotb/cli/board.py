@@ -41,9 +41,7 @@ def board(
 
     The address that it prints holds a random token, or else that of AIOTB_BOARD_TOKEN.
     """
-    missing = [package for package in _EXTRA if find_spec(package) is None]
-    if missing:
-        raise ImportError(f"board needs the extra aiotb[board]: pip install {' '.join(missing)}")
+    require_extra("board")
     prefix = f"/{path_prefix.strip('/')}".rstrip("/")
     token = None if no_token else _token()
     with _listener(host, port) as listener:  # first, so that a port in use is told at once
@@ -64,6 +62,17 @@ def board(
         terminal.console().print(f"aiotb board at {address} (Ctrl-C ends it)", soft_wrap=True)
         with contextlib.suppress(KeyboardInterrupt):
             server.serve_forever()
+
+
+def require_extra(command: str) -> None:
+    missing = [package for package in _EXTRA if find_spec(package) is None]
+    if not missing and find_spec("imghdr") is None:  # Python 3.13 has dropped it
+        from tensorboard.version import VERSION
+
+        missing = ["standard-imghdr"] if VERSION.startswith(("2.18.", "2.19.")) else []
+    if missing:
+        advice = f"pip install {' '.join(missing)}"
+        raise ImportError(f"{command} needs the extra aiotb[board]: {advice}")
 
 
 def _token() -> str:

@@ -47,8 +47,8 @@ class Board:
 
 
 @contextlib.contextmanager
-def tensorboard(logdir, loader="rust", env=None):
-    command = [sys.executable, "-u", "-m", "tensorboard.main", f"--logdir={logdir}"]
+def tensorboard(logdir, loader="rust", env=None, flags=()):
+    command = [sys.executable, "-u", "-m", "tensorboard.main", f"--logdir={logdir}", *flags]
     command += ["--host=127.0.0.1", "--port=0", "--reload_interval=1"]
     command += [f"--load_fast={'true' if loader == 'rust' else 'false'}"]
     isolated = {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
