@@ -8,6 +8,7 @@ import asyncio
 import pickle
 import pickletools
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -19,10 +20,10 @@ from tests.support.processes import run_python
 from tests.support.runs import curve
 
 FIXTURES = Path(__file__).parent / "fixtures"
-only_format_2 = pytest.mark.parametrize("release", ["format-2"])
+since_format_2 = pytest.mark.parametrize("release", ["format-2", "format-3"])
 
 
-@pytest.fixture(params=["format-1", "format-2"])
+@pytest.fixture(params=["format-1", "format-2", "format-3"])
 def release(request):
     return request.param
 
@@ -31,12 +32,10 @@ def release(request):
 def saved(request, release, tmp_path, monkeypatch):
     """Its loggers write to "run", in the working directory."""
     monkeypatch.chdir(tmp_path)
-    with aiotb.SyncLogger("made/a") as logger:
-        logger.scalar("loss", 0.5, 1)
+    shutil.copytree(FIXTURES / "format-3" / "made", "made")  # the run that was pickled
     loaded = pickle.loads((FIXTURES / release / "saved.pickle").read_bytes())
     if request.param == "saved again":
-        runs = {name: loaded.pop(name) for name in ("run", "runs")}
-        return pickle.loads(pickle.dumps(loaded)) | runs
+        return pickle.loads(pickle.dumps(loaded))
     return loaded
 
 
@@ -71,7 +70,7 @@ def test_runs_can_be_read(saved):
     assert saved["runs"].best("loss") == ("a", 1, 0.5)
 
 
-@only_format_2
+@since_format_2
 def test_later_results_keep_their_values(saved):
     assert saved["definition"] == aiotb.Definition("score", unit="points", x="loss")
     assert saved["definition"].x == "loss"
@@ -115,7 +114,7 @@ def test_a_summary_writer_logs_in_the_order_of_its_calls(saved):
     assert all(path.name.endswith(".x") for path in Path("run").glob("*tfevents*"))
 
 
-@only_format_2
+@since_format_2
 def test_the_stand_in_for_tensorboardx_logs(saved):
     with saved["tensorboardx"] as writer:
         writer.add_scalar("my loss", 0.5, 2)
@@ -123,7 +122,7 @@ def test_the_stand_in_for_tensorboardx_logs(saved):
     assert saved["file_writer"] is saved["summary_writer"].file_writer
 
 
-@only_format_2
+@since_format_2
 def test_the_stand_in_for_wandb_goes_on(saved):
     with saved["wandb"] as run:
         run.log({"acc": 0.75})
@@ -145,7 +144,6 @@ def test_a_closed_logger_stays_closed(saved):
 
 
 def test_new_pickles_name_only_public_classes_and_one_function(saved):
-    del saved["run"], saved["runs"]
     public = r"aiotb(\.training|\.integrations\.tensorboardx)?\.[A-Z]\w+"
     others = {name for name in names_in(saved) if not re.fullmatch(public, name)}
     assert others == {"aiotb.pickles.restore"}

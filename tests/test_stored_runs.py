@@ -11,6 +11,7 @@ import aiotb
 from tests.support.runs import curve
 
 FIXTURES = Path(__file__).parent / "fixtures"
+since_format_2 = pytest.mark.parametrize("release", ["format-2", "format-3"])
 
 
 @pytest.mark.parametrize("layout", ["key", "split", "run"])
@@ -62,9 +63,10 @@ def test_summary_writer_and_text_output_of_format_1():
     assert series.by_epoch().values.tolist() == [0.875]
 
 
+@since_format_2
 @pytest.mark.parametrize("layout", ["key", "split", "run"])
-def test_format_2(layout):
-    path = FIXTURES / "format-2" / layout
+def test_later_formats(release, layout):
+    path = FIXTURES / release / layout
     run = aiotb.read(path)
     loss = [(0, 0.5), (1, 10), (2, 2.5), (3, 3.5), (4, 40), (5, 50)]
     assert curve(path, "loss", "train") == loss
@@ -79,16 +81,29 @@ def test_format_2(layout):
     assert [attempt.rank for attempt in run.attempts] == [1, 0, 0, 0, 0, 0]
 
 
+@since_format_2
 @pytest.mark.parametrize("layout", ["key", "split", "run"])
-def test_a_position_of_format_2_still_rewinds(tmp_path, layout):
-    path = shutil.copytree(FIXTURES / "format-2" / layout, tmp_path / "run")
+def test_a_position_of_a_later_format_still_rewinds(tmp_path, release, layout):
+    path = shutil.copytree(FIXTURES / release / layout, tmp_path / "run")
     position = json.loads((path / "position.json").read_text())
     aiotb.SyncLogger(path, layout=layout, rewind_to=position).close()
     assert curve(path, "loss", "train") == [(0, 0.5), (1, 10), (2, 2.5), (3, 3.5), (4, 40)]
     assert curve(path, "accuracy", "eval") == [(4, 0.5)]
 
 
-def test_summary_writer_of_format_2():
+@since_format_2
+def test_summary_writer_of_a_later_format(release):
     with pytest.warns(UserWarning, match="restarts 'loss'"):
-        found = curve(FIXTURES / "format-2" / "summary-writer", "loss")
+        found = curve(FIXTURES / release / "summary-writer", "loss")
     assert found == [(0, 1), (1, 1), (2, 2), (3, 3)]
+
+
+def test_what_format_3_adds():
+    runs = aiotb.read_runs(FIXTURES / "format-3" / "reused")
+    latest, earlier = runs["reused"], runs["reused@2"]
+    assert (latest.hparams, latest.labels) == ({"lr": 10, "password": "***"}, ())
+    assert curve(latest.path, "loss") == [(0, 100), (1, 101)]
+    assert curve(latest.path, "system/rss_bytes") == [(0, 1024)]
+    assert (earlier.labels, earlier.note) == (("baseline",), "no warm-up")
+    assert curve(earlier.path, "loss") == [(0, 0.5), (1, 1.5), (2, 12), (3, 13), (4, 14)]
+    assert [table.value for table in earlier.tables("samples")] == [[{"prompt": "héllo"}]]

@@ -12,7 +12,7 @@ from aiotb.attempts.status import Attempt, Status
 from aiotb.format import media
 from aiotb.format.points import Definition, Key, Kind
 from aiotb.format.secrets import masked
-from aiotb.pickles import public
+from aiotb.pickles import public, restore
 from aiotb.queries import bands, conditions, grouping, plotting
 from aiotb.queries.bands import Bins, Spread
 from aiotb.queries.charts import View
@@ -23,7 +23,7 @@ from aiotb.queries.notebook import run_as_html, runs_as_html
 from aiotb.reading.finding import Place
 from aiotb.reading.opened import OpenRun, Record, open_run, open_runs
 from aiotb.reading.series import Series, writable
-from aiotb.storage import Location, StorageOptions
+from aiotb.storage import Location, StorageOptions, Store
 
 if TYPE_CHECKING:
     import pandas
@@ -87,6 +87,11 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.path!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the run's listing, and nothing that has been read."""
+        opened = self._opened
+        return restore, ("run", opened.store, opened.sizes, opened.raw, opened.path, opened.era)
 
     def _repr_html_(self) -> str:
         return run_as_html(self._opened)
@@ -221,6 +226,14 @@ class Run:
         return get(named[0])
 
 
+def restored_run(
+    store: Store, sizes: dict[str, int], raw: bool, path: str, era: tuple[float, float] | None
+) -> Run:
+    opened = OpenRun(store, sizes, raw)
+    opened.path, opened.era = path, era
+    return Run(opened)
+
+
 @public
 class Runs(Mapping[str, Run]):
     """Runs by name. Any mapping of names to runs makes one, such as a selection from another."""
@@ -228,6 +241,9 @@ class Runs(Mapping[str, Run]):
     def __init__(self, runs: Mapping[str, Run]) -> None:
         self._runs = dict(runs)
         self._opened = {name: run._opened for name, run in self._runs.items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runs, (self._runs,)
 
     def __getitem__(self, name: str) -> Run:
         return self._runs[name]

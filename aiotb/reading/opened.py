@@ -162,7 +162,7 @@ class OpenRun:
         self.sources = [of_a_tool] if of_a_tool else _sources(store, sizes, files)
         self._cache = cache
         self._remembered: dict[Hashable, Any] = {}
-        self._era: tuple[float, float] | None = None  # set for an experiment that was replaced
+        self.era: tuple[float, float] | None = None  # set for an experiment that was replaced
 
     def remembered(self, question: Hashable, work_out: Callable[[], T]) -> T:
         """An answer that depends on the run's files alone, worked out once for each rank's view.
@@ -229,7 +229,7 @@ class OpenRun:
             others = of_launches - paths
             sizes = {path: size for path, size in self.sizes.items() if path not in others}
             runs[number] = run = OpenRun(self.store, sizes, self.raw, self._cache)
-            run.path, run._era = self.path + suffix_of(number), (since, until)
+            run.path, run.era = self.path + suffix_of(number), (since, until)
             since = until
         return runs
 
@@ -348,7 +348,7 @@ class OpenRun:
     def _its_era(self) -> tuple[float, float]:
         """The times between which this was the latest of the folder's listed experiments."""
         ends = [each.until for each in self.experiments.replaced]
-        return self._era or (max(ends, default=-math.inf), math.inf)
+        return self.era or (max(ends, default=-math.inf), math.inf)
 
     @property
     def definitions(self) -> dict[str, Definition]:

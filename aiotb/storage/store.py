@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from posixpath import dirname, join
 from typing import NamedTuple, TypeAlias
 
+from aiotb.pickles import restore
+
 BUCKET_INTERVAL = 30.0  # seconds; each interval costs a request, and leaves a file, per directory
 
 # The seconds between tries. Together they stay well below the default `close_timeout`.
@@ -137,6 +139,9 @@ class _Subfolder(Store):
         self.location, self.appendable = whole.describe(top), whole.appendable
         self.reopens_files = whole.reopens_files
         self._whole, self._top = whole, top
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return restore, ("subfolder", self._whole, self._top)
 
     def prepare(self) -> None:
         self._whole.prepare()

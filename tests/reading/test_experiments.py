@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import pickle
 import shutil
 
 import pytest
@@ -275,3 +276,14 @@ def test_wandbs_tags_go_with_their_launch_and_its_group_with_the_folder(tmp_path
                 run.log({"loss": 1}, step=step)
     said = {run.hparams["lr"]: run.labelling for run in open_runs("runs").values()}
     assert said == {10: (("wild",), None, "g", None), 0.001: (("good",), None, "g", None)}
+
+
+def test_runs_that_have_been_read_can_be_pickled(exp):
+    aiotb.label(exp, add="best")
+    launch(exp, WILD, loss=range(5))
+    aiotb.label(exp, add="trial")
+    runs = pickle.loads(pickle.dumps(aiotb.read_runs(exp.parent)))
+    assert {name: (run.path, run.labels, lengths(run)) for name, run in runs.items()} == {
+        "exp": (str(exp), ("trial",), TRIAL[1]),
+        "exp@1": (f"{exp}@1", ("best",), WHOLE[1]),
+    }

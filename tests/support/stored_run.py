@@ -3,9 +3,16 @@
 A fixture is made once, when its format is new, and is never made again.
 """
 
+import contextlib
 import json
+import os
+import pickle
+import re
+import shutil
 import socket
+import struct
 import sys
+import tempfile
 from pathlib import Path
 
 import aiotb
@@ -50,11 +57,49 @@ def write_as_torch_does(path):
     writer.close()
 
 
+def write_what_format_3_adds(path):
+    """A copy with no journals on fewer ranks, the monitor's directory, labels and a new start."""
+    for rank in (0, 1):
+        with aiotb.SyncLogger(path, rank=rank, world_size=2, hparams={"lr": 0.1}) as logger:
+            log(logger, "loss", line(0, 4, rank))
+    shutil.rmtree(path / ".attempts")
+    with aiotb.SyncLogger(path, world_size=1, hparams={"lr": 0.1}) as logger:
+        log(logger, "loss", line(2, 5, 10))
+        logger.scalar("system/rss_bytes", 1024, 0)
+        logger.table("samples", [{"prompt": "héllo"}], 4)
+    aiotb.label(path, add=["baseline", "wrong"], note="no warm-up")
+    aiotb.label(path, remove="wrong")
+    with aiotb.SyncLogger(path, world_size=1, hparams={"lr": 10, "password": "made-up"}) as logger:
+        log(logger, "loss", line(0, 2, 100))
+
+
+def saved_again(earlier, folder):
+    """The objects of an earlier fixture's pickle, as this release pickles them.
+
+    Their paths are made relative. A pickled run names its files, so that run joins the fixture.
+    """
+    data = earlier.read_bytes()
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        with aiotb.SyncLogger("made/a") as logger:
+            logger.scalar("loss", 0.5, 1)
+        shutil.copytree("made", folder / "made")
+        data = pickle.dumps(pickle.loads(data), protocol=2)  # it has no frames, which state sizes
+        here = os.fsencode(os.getcwd() + os.sep)
+
+    def shortened(text):
+        return b"X" + struct.pack("<I", struct.unpack("<I", text[1])[0] - len(here))
+
+    return re.sub(b"(?s)X(....)" + re.escape(here), shortened, data)
+
+
 if __name__ == "__main__":
     # The fixture must say nothing of the machine that made it.
     processes.host_name = socket.gethostname = lambda: "trainer"
     processes.own_identity = lambda: processes.Identity("", 1, "")
-    folder = Path(sys.argv[1])
+    folder = Path(sys.argv[1]).absolute()
     for layout in ("key", "split", "run"):
         write(folder / layout, layout)
     write_as_torch_does(folder / "summary-writer")
+    write_what_format_3_adds(folder / "reused")
+    saved = saved_again(folder.parent / "format-2" / "saved.pickle", folder)
+    (folder / "saved.pickle").write_bytes(saved)
