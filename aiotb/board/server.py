@@ -11,6 +11,7 @@ from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 from aiotb.board import access, projector, stock, tab
 from aiotb.board.leaving import while_wanted
 from aiotb.board.provider import Provider
+from aiotb.board.report import button
 from aiotb.board.sweep import Sweep
 from aiotb.board.texts import texts
 from aiotb.board.web import plain_error, route
@@ -20,7 +21,7 @@ _METHODS = ("GET", "HEAD", "POST")  # a POST carries a long query, and changes n
 
 
 def application(sweep: Sweep, path_prefix: str = "") -> WSGIApplication:
-    tabs = tab.tab_for(sweep), projector.tab_for(sweep)
+    tabs = tab.tab_for(sweep, button.answer), projector.tab_for(sweep)
     app = stock.wsgi_application(Provider(sweep), *tabs, route(partial(texts, sweep)), path_prefix)
 
     def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -41,7 +42,7 @@ def plugin(paths: Sequence[str]) -> WSGIApplication:
     """Our tab alone, for a stock TensorBoard that passes on whatever is asked of it."""
     sweep = Sweep(paths, CACHE_BYTES)
     sweep.refresh()
-    routes = tab.tab_for(sweep).routes
+    routes = tab.tab_for(sweep, button.answer).routes
 
     def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         app = routes.get(f"/{environ['PATH_INFO'].rpartition('/')[2]}")

@@ -5,7 +5,7 @@ each run at once. So tables go straight to HTML, and the steps share an allowanc
 latest come whole, and once it is spent the earlier ones are cut, with a note that says so.
 """
 
-from html import escape
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,10 @@ from aiotb.board.leaving import stop_if_unwanted
 from aiotb.board.records import records_for, spread
 from aiotb.board.sweep import Sweep, answers
 from aiotb.board.web import Query
-from aiotb.format.escapes import printable_lines
 from aiotb.format.media.tables import Row, columns_of, decode_table
 from aiotb.format.points import Array, is_monitored
 from aiotb.format.secrets import masked
+from aiotb.render.html import Markup, tag
 from aiotb.render.wording import shortened
 
 _MOST_STEPS = 100
@@ -28,7 +28,7 @@ _LONGEST_CELL, _SIZE_OF_A_CELL = 2000, 20
 
 
 def texts(sweep: Sweep, query: Query) -> list[dict[str, Any]]:
-    run, tag = query.required("run", str), query.required("tag", str)
+    run, name = query.required("run", str), query.required("tag", str)
     is_markdown = query.optional("markdown", str) != "false"
     with sweep.reading() as snapshots:
         owners = (each for each in snapshots.values() if run.startswith(each.name))
@@ -36,7 +36,7 @@ def texts(sweep: Sweep, query: Query) -> list[dict[str, Any]]:
             (records, stub)
             for owner, every in answers(owners, lambda each: records_for(each, "text"))
             for records in every
-            if (owner.name_with(records.key.split), records.key.name) == (run, tag)
+            if (owner.name_with(records.key.split), records.key.name) == (run, name)
             for stub in records.stubs()
         ]
     found.sort(key=lambda pair: pair[1].step)
@@ -59,22 +59,22 @@ def texts(sweep: Sweep, query: Query) -> list[dict[str, Any]]:
 
 
 def _table(rows: list[Row], room: int) -> str:
-    def line(tag: str, cells: list[Any]) -> str:
-        longest = min(room, _LONGEST_CELL) if len(rows) > 1 else room
+    longest = min(room, _LONGEST_CELL) if len(rows) > 1 else room
+
+    def line(kind: str, cells: Iterable[object]) -> Markup:
         texts = ("" if cell is None else shortened(str(cell), longest) for cell in cells)
-        return f"<tr>{''.join(f'<{tag}>{escape(printable_lines(t))}</{tag}>' for t in texts)}</tr>"
+        return tag("tr", *(tag(kind, text) for text in texts))
 
     columns = columns_of(rows)[: room // _SIZE_OF_A_CELL]
     lines, size = [], 0
     for row in rows:
         if size > room:
             break
-        lines.append(line("td", [row.get(name) for name in columns]))
+        lines.append(line("td", map(row.get, columns)))
         size += len(lines[-1])
-    html = f'<table style="white-space: pre-wrap">{line("th", columns)}{"".join(lines)}</table>'
-    if len(lines) < len(rows):
-        html += _note(f"{len(lines):,} of {len(rows):,} rows. Samples, in the aiotb tab, has all.")
-    return html
+    html = tag("table", line("th", columns), *lines, style="white-space: pre-wrap")
+    note = _note(f"{len(lines):,} of {len(rows):,} rows. Samples, in the aiotb tab, has all.")
+    return html if len(lines) == len(rows) else html + note
 
 
 def _text(array: Array, room: int, is_markdown: bool, is_ours: bool) -> str:
@@ -90,4 +90,4 @@ def _text(array: Array, room: int, is_markdown: bool, is_ours: bool) -> str:
 
 
 def _note(text: str) -> str:
-    return f"<p><em>… {text}</em></p>"
+    return tag("p", tag("em", f"… {text}"))

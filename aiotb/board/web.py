@@ -30,6 +30,7 @@ _NOUNS = {
     float: "a number",
     str: "a text",
     list: "a list",
+    dict: "an object",
 }
 
 

@@ -16,6 +16,7 @@ from aiotb.cli.ingest import ingest
 from aiotb.cli.label import label
 from aiotb.cli.logs import logs
 from aiotb.cli.plot import plot
+from aiotb.cli.report import report
 from aiotb.cli.rewrite import rewrite
 from aiotb.cli.run import RUN_SETTINGS, run
 from aiotb.cli.show import show
@@ -34,7 +35,8 @@ _app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (show, logs, compare, board, watch, plot, export, check, label, rewrite, ingest):
+_LOOKING = show, logs, compare, board, watch, plot, report, export, check
+for _command in (*_LOOKING, label, rewrite, ingest):
     _app.command()(_command)
 _app.command(context_settings=RUN_SETTINGS)(run)
 

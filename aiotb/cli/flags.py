@@ -1,11 +1,13 @@
 """The arguments that several commands share, so that each has one word and one meaning."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
 
 from aiotb.cli import terminal
+from aiotb.queries.charts import View
 from aiotb.queries.conditions import meeting, parsed
 from aiotb.reading.opened import OpenRun, open_runs
 from aiotb.storage import store_at
@@ -73,6 +75,19 @@ HigherIsBetter = Annotated[
         help="Say which way is better, whatever the key's name or definition says.",
     ),
 ]
+Axis = Annotated[str | None, _option("--x", "NAME", "The axis: step, time or a key.")]
+Band = Annotated[
+    bool, typer.Option("--band", help="Draw the runs' mean and one standard deviation.")
+]
+Bins = Annotated[int | None, _option("--bins", "N", "Average a band in N equal bins.", min=1)]
+Smooth = Annotated[
+    float, _option("--smooth", "WEIGHT", "Smooth as TensorBoard does: 0 to below 1.")
+]
+Log = Annotated[bool, typer.Option("--log", help="Use a logarithmic value axis.")]
+XRange = Annotated[
+    str, _option("--x-range", "LOW:HIGH", "The part of the axis to draw, such as 1000:.")
+]
+YRange = Annotated[str, _option("--y-range", "LOW:HIGH", "The range of the values, such as 0:1.")]
 Everything = Annotated[bool, typer.Option("--all", help="Leave nothing out to fit the screen.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print everything as JSON.")]
 
@@ -110,3 +125,24 @@ def _has_rank(run: OpenRun, rank: int) -> bool:
 def names(options: Sequence[str] | None) -> list[str]:
     """Those of `--over` or `--group-by`, which may be repeated or be a list such as "lr,batch"."""
     return [name.strip() for option in options or () for name in option.split(",")]
+
+
+def view(
+    x: str | None, split: str | None, smooth: float, x_range: str, bins: int | None, has_bands: bool
+) -> View:
+    if not 0 <= smooth < 1:
+        raise ValueError(f"--smooth must be at least 0 and below 1, not {smooth}")
+    if bins and not has_bands:
+        raise ValueError("--bins is for bands: add --band, --over or --group-by")
+    return View(x, split, smooth, range_of("--x-range", x_range), bins=bins or "auto")
+
+
+def range_of(flag: str, text: str) -> tuple[float, float]:
+    try:
+        low, high = text.split(":")
+        ends = float(low or -math.inf), float(high or math.inf)
+    except ValueError:
+        ends = math.nan, math.nan
+    if not ends[0] < ends[1]:
+        raise ValueError(f"{flag} must be a rising LOW:HIGH, or LOW: or :HIGH, not {text!r}")
+    return ends

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from aiotb.format.points import Key
 from aiotb.messages import warn
 from aiotb.queries import grouping
 from aiotb.queries.charts import Groups, View, chart, insist_on_axis
@@ -43,9 +42,10 @@ def _labels(differing: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
 def charts(groups: Groups, patterns: Sequence[str] | None, view: View) -> list[Chart]:
     """A chart for each name that matches. A warning tells of the runs that lack the axis."""
     runs = {name: run for members in groups.values() for name, run in members.items()}
-    found = {key for own in keys_by_run(runs, patterns).values() for key in own}
-    insist_on_axis(runs.values(), view.x)
-    made = [chart(groups, name, view) for name in _names(found, patterns, view.split, view.x)]
+    names = names_in(runs, patterns, view)
+    if len(names) > _MOST_CHARTS:
+        warn(f"drawing {_MOST_CHARTS} of {len(names)} names: choose among the keys", UserWarning)
+    made = [chart(groups, name, view) for name in sorted(names[:_MOST_CHARTS], key=natural)]
     if lacking := list(dict.fromkeys(name for each in made for name in each.without_axis)):
         warn(f"not drawn, for lack of the axis {view.x!r}: {some(lacking)}", UserWarning)
     if not any(each.lines for each in made):
@@ -55,12 +55,11 @@ def charts(groups: Groups, patterns: Sequence[str] | None, view: View) -> list[C
     return [each for each in made if each.lines]
 
 
-def _names(
-    found: set[Key], patterns: Sequence[str] | None, split: str | None, x: str | None
-) -> list[str]:
-    if split is not None and split not in {key.split for key in found}:
-        raise ValueError(f"none of these keys has the split {split!r}")
-    names = sorted({key.name for key in found if patterns or key.name != x}, key=interest)
-    if len(names) > _MOST_CHARTS:
-        warn(f"drawing {_MOST_CHARTS} of {len(names)} names: choose among the keys", UserWarning)
-    return sorted(names[:_MOST_CHARTS], key=natural)
+def names_in(runs: Mapping[str, OpenRun], patterns: Sequence[str] | None, view: View) -> list[str]:
+    """The names to draw, those of most interest first. `ValueError` tells of a slip in the view."""
+    found = {key for own in keys_by_run(runs, patterns).values() for key in own}
+    insist_on_axis(runs.values(), view.x)
+    if view.split is not None and view.split not in {key.split for key in found}:
+        raise ValueError(f"none of these keys has the split {view.split!r}")
+    in_order = (key.name for key in sorted(found, key=interest))
+    return [name for name in dict.fromkeys(in_order) if patterns or name != view.x]

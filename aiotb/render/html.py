@@ -1,11 +1,11 @@
-"""The tables and small curves that a notebook shows. Users' text is escaped, and stays text."""
+"""HTML for notebooks and reports. Users' text is escaped, and stays text."""
 
 from collections.abc import Iterable, Sequence
 from html import escape
 
 import numpy as np
 
-from aiotb.format.escapes import printable
+from aiotb.format.escapes import printable, printable_lines
 from aiotb.format.points import Array
 from aiotb.render.thinning import extremes, fractions, left_out
 from aiotb.render.wording import shortened
@@ -15,6 +15,17 @@ _LONGEST_CELL = 200  # characters
 
 class Markup(str):
     """HTML of our own making, which is not escaped again."""
+
+
+def tag(name: str, *children: str, **attributes: str | None) -> Markup:
+    """An element. `class_` and `data_line` stand for "class" and "data-line"."""
+    settings = "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{escape(printable(value))}"'
+        for key, value in attributes.items()
+        if value is not None
+    )
+    inner = (c if isinstance(c, Markup) else escape(printable_lines(c)) for c in children)
+    return Markup(f"<{name}{settings}>{''.join(inner)}</{name}>")
 
 
 def table(caption: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -42,7 +42,7 @@ def watched_page(browser, **options):
 
     def check_request(request):
         address = urlsplit(request.url)
-        if address.scheme not in ("blob", "data") and address.hostname != "127.0.0.1":
+        if address.scheme not in ("blob", "data", "file") and address.hostname != "127.0.0.1":
             faults.append(f"a request for {request.url}")
 
     def check_message(message):

@@ -7,8 +7,7 @@ only a `Sweep`, and the page uses only relative addresses, so any TensorBoard ca
 from collections.abc import Callable
 from functools import partial
 from importlib import resources
-from importlib.util import find_spec
-from pathlib import Path
+from typing import TypeAlias
 
 from aiotb.board import stock
 from aiotb.board.sweep import Sweep
@@ -16,7 +15,9 @@ from aiotb.board.tab import charts, details, samples, table
 from aiotb.board.tab.asking import UNANSWERABLE, sentence
 from aiotb.board.web import Query, route, static_file
 
-_ANSWERERS = {
+Answerer: TypeAlias = Callable[[Sweep, Query], object]
+
+_ANSWERERS: dict[str, Answerer] = {
     "/runs": table.runs,
     "/differences": table.differences,
     "/keys": charts.keys,
@@ -32,24 +33,19 @@ _ANSWERERS = {
 }
 
 
-def tab_for(sweep: Sweep) -> stock.Tab:
+def tab_for(sweep: Sweep, report: Answerer) -> stock.Tab:
+    """`report` answers the button of that name. Reports are built on the modules here."""
+    answerers = _ANSWERERS | {"/report": report}
     page = resources.files(__package__) / "static"
     routes = {f"/{file.name}": static_file(file) for file in page.iterdir() if file.is_file()}
-    routes["/plotly.js"] = static_file(_chart_library(), cached=True)
-    routes |= {path: route(partial(_answer, each, sweep)) for path, each in _ANSWERERS.items()}
+    routes["/plotly.js"] = static_file(charts.chart_library(), cached=True)
+    routes |= {path: route(partial(_answer, each, sweep)) for path, each in answerers.items()}
     return stock.Tab("aiotb", routes, lambda: True)
 
 
-def _answer(answerer: Callable[[Sweep, Query], object], sweep: Sweep, query: Query) -> object:
+def _answer(answerer: Answerer, sweep: Sweep, query: Query) -> object:
     """A view may name a run that is gone. That is no fault of the page, which shows the reason."""
     try:
         return answerer(sweep, query)
     except UNANSWERABLE as error:
         return {"problem": sentence(error)}
-
-
-def _chart_library() -> Path:
-    """The script that the plotly package ships. Its Python is not needed, and is not imported."""
-    package = find_spec("plotly")
-    assert package is not None
-    return Path(package.origin or "").parent / "package_data" / "plotly.min.js"

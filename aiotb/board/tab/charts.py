@@ -3,7 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from werkzeug import Response
@@ -65,20 +67,37 @@ def chart(sweep: Sweep, query: Query) -> dict[str, Any]:
         x_range=(min(low, high), max(low, high)),
         columns=query.between("columns", 1, 4000, 400),
     )
-    made: list[Chart] = []
     with sweep.reading(filter(None, [*names, view.x])) as snapshots:
         groups = _groups(sweep, snapshots, query)
-        for name in names:
-            one = charts.chart(groups, name, view)
-            if one.lines and zoomed_axis not in (None, one.x.name):  # the range is another axis's
-                view = view._replace(x_range=(-math.inf, math.inf))
-                one, zoomed_axis = charts.chart(groups, name, view), None
-            if one.lines:
-                view = view._replace(x=one.x.name)
-            made.append(one)
-        arrow = _arrow(groups, names[0]) if len(names) == 1 else ""
-    with_seeds = bool(query.optional("seeds", bool))
-    return as_json(dict(zip(names, made, strict=True)), view.smooth, with_seeds) | {"arrow": arrow}
+        return answer(groups, names, view, bool(query.optional("seeds", bool)), zoomed_axis)
+
+
+def answer(
+    groups: charts.Groups,
+    names: Sequence[str],
+    view: charts.View,
+    with_seeds: bool,
+    zoomed_axis: str | None = None,
+) -> dict[str, Any]:
+    """A `ChartAnswer`: all that `static/card.js` needs to draw these names in one chart."""
+    made = {}
+    for name in names:
+        one = charts.chart(groups, name, view)
+        if one.lines and zoomed_axis not in (None, one.x.name):  # the range is another axis's
+            view = view._replace(x_range=(-math.inf, math.inf))
+            one, zoomed_axis = charts.chart(groups, name, view), None
+        if one.lines:
+            view = view._replace(x=one.x.name)
+        made[name] = one
+    arrow = _arrow(groups, names[0]) if len(names) == 1 else ""
+    return _as_json(made, view.smooth, with_seeds) | {"arrow": arrow}
+
+
+def chart_library() -> Path:
+    """The script that the plotly package ships. Its Python is not needed, and is not imported."""
+    package = find_spec("plotly")
+    assert package is not None
+    return Path(package.origin or "").parent / "package_data" / "plotly.min.js"
 
 
 def points(sweep: Sweep, query: Query) -> Response:
@@ -91,8 +110,7 @@ def points(sweep: Sweep, query: Query) -> Response:
         return download(export.points([], {})._replace(rows=rows), "csv")
 
 
-def as_json(by_name: Mapping[str, Chart], smoothing: float, with_seeds: bool) -> dict[str, Any]:
-    """A `ChartAnswer`: all that `static/card.js` needs to draw these names in one chart."""
+def _as_json(by_name: Mapping[str, Chart], smoothing: float, with_seeds: bool) -> dict[str, Any]:
     every = list(by_name.values())
     drawn = [each for each in every if each.lines] or every
     axis, units = drawn[0].x, {each.y.unit for each in drawn}
@@ -102,7 +120,6 @@ def as_json(by_name: Mapping[str, Chart], smoothing: float, with_seeds: bool) ->
         "axis": axis.name,
         "axisTitle": str(axis),
         "unit": units.pop() if len(units) == 1 else None,
-        "arrow": "",
         "smoothing": smoothing,
         "curves": [
             _curve(name, line, with_seeds)

@@ -8,7 +8,7 @@ import "./plot.js";
 /** @import { Figure } from "./figure.js" */
 
 const HELP = "Drag to zoom, and double-click to go back. Keys: + − ← → and 0.";
-const THINNED = "Each stretch is drawn by its extremes. Zoom in to see every point.";
+const THINNED = "Each stretch is drawn by its extremes.";
 
 /** A figure's legend takes a pass over its points, and most draws change nothing of it. @type {WeakMap<ChartAnswer, [string, string[]]>} */
 const captioned = new WeakMap();
@@ -25,6 +25,7 @@ export function card(title, figure, listeners, attributes, tools) {
   const message = typeof figure === "string" ? figure : excuseFor(figure);
   const answer = shown?.answer;
   const better = answer?.arrow === "↑" ? "Higher is better" : "Lower is better";
+  const thinned = shown?.isFinal ? THINNED : `${THINNED} Zoom in to see every point.`;
   const plot = { tabindex: 0, role: "img", "aria-label": `${title}. ${HELP}`, ...listeners };
   return h(
     "figure",
@@ -36,7 +37,7 @@ export function card(title, figure, listeners, attributes, tools) {
       answer?.arrow && h("span", { class: "arrow", title: better }, answer.arrow),
       h("span", { class: "unit" }, answer?.unit),
       answer?.curves.some((curve) => curve.isThinned) &&
-        h("span", { class: "thinned", title: THINNED }, "thinned"),
+        h("span", { class: "thinned", title: thinned }, "thinned"),
       tools,
     ),
     h("aiotb-plot", { ...plot, ".figure": message ? null : shown }),

@@ -17,6 +17,7 @@ import { counted, keyTitle, number } from "./values.js";
  * @property {boolean} [log]
  * @property {boolean} [usual] Whether the y range leaves out outliers.
  * @property {boolean} [seeds] Whether a band also shows its runs.
+ * @property {boolean} [isFinal] Whether zooming brings no further points.
  * @property {string} [scope] Which runs these are, for a picture that is saved.
  * @property {string} [highlighted] The name of a line.
  */
