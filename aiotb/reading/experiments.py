@@ -104,14 +104,14 @@ class _Steps(NamedTuple):
 
     lowest: int
     highest: int
-    count: float
+    size: float  # how many steps; after a cut it is an estimate
     first: int  # the step of the earliest call
     began: float  # and its wall time
     launch: int = 0  # the last that logged it
 
     @property
     def stride(self) -> float:
-        return (self.highest - self.lowest + 1) / self.count
+        return (self.highest - self.lowest + 1) / self.size
 
     def is_near_beginning(self, step: int) -> bool:
         return step - self.lowest < (self.highest - self.lowest + 1) * _BEGINNING
@@ -120,14 +120,14 @@ class _Steps(NamedTuple):
         """With those of another file of the same launch, which may be another rank's."""
         lowest, highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
         is_apart = self.highest < other.lowest or other.highest < self.lowest
-        count = self.count + other.count if is_apart else max(self.count, other.count)
+        size = self.size + other.size if is_apart else max(self.size, other.size)
         earlier = min(self, other, key=lambda steps: steps.began)
-        return earlier._replace(lowest=lowest, highest=highest, count=count)
+        return earlier._replace(lowest=lowest, highest=highest, size=size)
 
     def then(self, later: "_Steps") -> "_Steps":
         """With those of a later launch, which supersede these from their first on."""
-        kept = min(self.count, max(0, later.first - self.lowest) / self.stride)
-        return later._replace(lowest=min(self.lowest, later.lowest), count=kept + later.count)
+        kept = min(self.size, max(0, later.first - self.lowest) / self.stride)
+        return later._replace(lowest=min(self.lowest, later.lowest), size=kept + later.size)
 
 
 _steps_known: WeakKeyDictionary[Contents, tuple[object, dict[Key, _Steps]]] = WeakKeyDictionary()
@@ -144,14 +144,14 @@ def _starts_among(launches: Sequence[Launch]) -> list[_Start]:
     files = [file for launch in launches for file in launch.own_files]
     # Most such runs were only resumed, with the name of a checkpoint among their hparams. One
     # directory is enough to show that.
-    sample = _Reader(launches, _heaviest_directory(files))
+    sample = _Progress(launches, _heaviest_directory(files))
     if sample.all_go_on():
         return []
-    return list(_Reader(launches, files).starts())
+    return list(_Progress(launches, files).starts())
 
 
-class _Reader:
-    """Goes through the launches in order, as far as some of their files tell of them."""
+class _Progress:
+    """How far each launch took each key, as far as some of the run's files tell."""
 
     def __init__(self, launches: Sequence[Launch], files: Iterable[EventFile]) -> None:
         self._launches = launches
@@ -179,7 +179,7 @@ class _Reader:
         for index, launch in enumerate(self._launches):
             logged = self._logged_by(index)
             if index and launch.hparams and (logged or _has_points(launch)):
-                key = max(earlier, key=lambda key: earlier[key].count, default=None)
+                key = max(earlier, key=lambda key: earlier[key].size, default=None)
                 if key not in logged or earlier[key].is_near_beginning(logged[key].first):
                     return False
             _extend(earlier, logged)
@@ -191,16 +191,16 @@ class _Reader:
         """The longest key, if the launch logs it from its beginning and goes on with no other."""
         again = [key for key in logged if key in earlier]
         later = [key for key in again if not earlier[key].is_near_beginning(logged[key].first)]
-        most = max(steps.count for steps in earlier.values())
-        longest = [key for key in again if earlier[key].count >= most - 0.5 and key not in later]
+        most = max(steps.size for steps in earlier.values())
+        longest = [key for key in again if earlier[key].size >= most - 0.5 and key not in later]
         if not longest:
             return None
         lead = earlier[longest[0]]
         for key in later:
             # An evaluation every 50 steps begins at step 50. It goes on only if the launch had not
             # itself come that far.
-            is_occasional = earlier[key].count < lead.count / 2
-            gap = (earlier[key].highest - lead.lowest + 1) / earlier[key].count
+            is_occasional = earlier[key].size < lead.size / 2
+            gap = (earlier[key].highest - lead.lowest + 1) / earlier[key].size
             if not (is_occasional and earlier[key].highest + gap >= lead.highest):
                 return None
             if not self._had_reached(launch, longest[0], logged[key], lead.stride):
@@ -231,6 +231,7 @@ class _Reader:
             by_key = ((key, self._points(file, key)) for key in keys)
             known = state, {key: _steps_of(points) for key, points in by_key if points.size}
             _steps_known[file.contents] = known
+            file.unload()  # a whole sweep may be opened, and most of its keys never asked for
         return known[1]
 
     def _points(self, file: EventFile, key: Key) -> Points:
