@@ -11,7 +11,6 @@ import typer
 
 from aiotb.cli import files, pipes, terminal
 from aiotb.loggers.blocking import SyncLogger
-from aiotb.reading.metric_files.choosing import is_metric_file
 from aiotb.reading.metric_files.measurements import Measurement, measurements, not_a_number
 from aiotb.reading.metric_files.metric_file import MetricFile
 from aiotb.reading.metric_files.text import Fault
@@ -19,6 +18,7 @@ from aiotb.render.wording import counted
 from aiotb.settings import inputs
 from aiotb.storage import is_url, store_at
 from aiotb.storage.naming import Layout
+from aiotb.storage.store import METRIC_FILES
 
 
 def ingest(
@@ -64,7 +64,7 @@ def ingest(
 
 def _hparams_beside(file: str) -> dict[str, Any] | None:
     """Only the metric files of known tools bring hparams with them."""
-    if not is_metric_file(PurePath(file).name):
+    if PurePath(file).name.lower() not in METRIC_FILES:
         return None
     return MetricFile(store_at(file), "").hparams or None
 

@@ -11,7 +11,6 @@ from posixpath import join
 from aiotb.format.points import Key
 from aiotb.reading.cache import Cache
 from aiotb.reading.event_file import EventFile
-from aiotb.reading.metric_files.choosing import is_named_directly
 from aiotb.reading.series import source_name
 from aiotb.storage import Store, naming
 from aiotb.storage.naming import Home
@@ -117,6 +116,12 @@ def event_files(store: Store, sizes: dict[str, int], cache: Cache | None = None)
         for path, size in sizes.items()
         if "tfevents" in path.rpartition("/")[2] and not _is_left_by_a_tool(path, sizes)
     ]
+
+
+def is_named_directly(store: Store) -> bool:
+    """Whether a store that is one file is a metric file. There, any name will do."""
+    name = store.location.replace("\\", "/").rpartition("/")[2].lower()
+    return name.endswith((".csv", ".tsv", ".json", ".jsonl")) and "tfevents" not in name
 
 
 def several_runs(store: Store, roots: list[str]) -> ValueError:

@@ -21,9 +21,8 @@ from posixpath import basename, dirname, join
 from aiotb.messages import warn
 from aiotb.reading.contents import Contents
 from aiotb.reading.event_file import EventFile
-from aiotb.reading.listing import event_files, root_of
-from aiotb.reading.metric_files import choosing
-from aiotb.reading.metric_files.metric_file import MetricFile
+from aiotb.reading.listing import event_files, is_named_directly, root_of
+from aiotb.reading.metric_files.metric_file import MetricFile, by_run
 from aiotb.reading.text_logs import TextLogs
 from aiotb.reading.tool_folders import Found, set_apart
 from aiotb.storage import naming
@@ -161,7 +160,7 @@ class _Membership:
         """A metric file makes a run only if no event files lie in, below or above its folder."""
         taken = _with_parents([*self._ours, *self._foreign])
         runs, unfit = {}, []
-        for folder, path in choosing.by_run(self._sizes).items():
+        for folder, path in by_run(self._sizes).items():
             parent = _nearest(folder, self._roots)
             if folder in taken or (parent is not None and not self._is_stray(parent)):
                 continue
@@ -173,7 +172,7 @@ class _Membership:
             else:
                 unfit.append(reason)
         self._roots |= runs
-        if "" in self._sizes and choosing.is_named_directly(self._store):
+        if "" in self._sizes and is_named_directly(self._store):
             self._roots[""] = ""
         if unfit:
             others = f" (and so for {len(unfit) - 1:,} more files)" * (len(unfit) > 1)

@@ -43,7 +43,7 @@ SAVED_AGAIN = {
     "indented array": json.dumps(HISTORY, indent=1),
     "indented objects": "".join(json.dumps(row, indent=1) for row in HISTORY),
     "state on one line": json.dumps({"epoch": 1, "log_history": HISTORY}),
-    "fenced": "```json\n// rows\n" + ",\n".join(map(json.dumps, HISTORY)) + "\n```\n",
+    "lines with commas": ",\n".join(map(json.dumps, HISTORY)),
 }
 
 

@@ -3,11 +3,11 @@
 import contextlib
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from aiotb.reading.metric_files import notation
 from aiotb.reading.metric_files.text import (
     Fault,
     Lines,
@@ -27,6 +27,12 @@ _UNNAMED = re.compile(r"Unnamed: \d+")  # the index of a DataFrame that was save
 _GUARDED_FORMULA = re.compile(r"\A'(?=[=+\-@])")
 _DIGIT = re.compile(r"\d")
 _SAMPLE = 200  # rows that decide between a decimal point and a decimal comma
+# Spreadsheets write 1,234.5 in one country, and 1.234,5 in the next.
+_GROUP_MARKS = {".": r"[,\s'\u2019]", ",": r"[.\s'\u2019]"}  # by decimal mark
+_NUMBERS = {
+    mark: re.compile(rf"[+-]?(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?")
+    for mark, group in _GROUP_MARKS.items()
+}
 
 
 class Header(NamedTuple):
@@ -70,12 +76,12 @@ def below(header: Header, lines: Lines, *, live: bool, by_tool: bool) -> Iterato
     rows = _cells(header, lines)
     sample = list(islice(rows, 1 if live else _SAMPLE))
     sampled = (cell for row in sample if isinstance(row, _Cells) for cell in row.cells)
-    mark = notation.decimal_mark(sampled)
+    mark = _decimal_mark(sampled)
     for row in chain(sample, rows):
         if isinstance(row, Fault):
             yield row
             continue
-        mark = mark or notation.decimal_mark(row.cells)
+        mark = mark or _decimal_mark(row.cells)
         try:
             yield Row(row.line, _fields(names, row.cells, mark))
         except ValueError as error:
@@ -136,7 +142,30 @@ def _value(cell: str, mark: str | None) -> float | str:
             value = float(cell)
             if not value.is_integer() and abs(value) < 2**53:
                 return value
-    return notation.plain(cell, mark)
+    return _plain(cell, mark)
+
+
+def _decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that most cells call for. None if all of them, like 1,234, would do with either."""
+    votes: Counter[str] = Counter()
+    for cell in cells:
+        fitting = [mark for mark, number in _NUMBERS.items() if number.fullmatch(cell)]
+        if len(fitting) == 1:
+            votes.update(fitting)
+    return max(_NUMBERS, key=votes.__getitem__) if votes else None
+
+
+def _plain(cell: str, mark: str | None) -> str:
+    """A number with a decimal point and no groups. Any other text comes back as it is."""
+    if not _NUMBERS[mark or "."].fullmatch(cell):
+        return cell
+    if mark is None and "," in cell and _NUMBERS[","].fullmatch(cell):
+        readings = " or ".join(_plain(cell, each) for each in _NUMBERS)
+        raise ValueError(
+            f"{cell!r} may mean {readings}: save the file with decimal points, "
+            "and with no separator between thousands"
+        )
+    return re.sub(_GROUP_MARKS[mark or "."], "", cell).replace(",", ".")
 
 
 def _reader(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:

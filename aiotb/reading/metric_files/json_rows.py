@@ -21,13 +21,8 @@ NOT_FINITE = r"[+-]?(?:nan(?:\(\w*+\))?|inf(?:inity)?)"  # as printf spells them
 _STRING_OR_BARE_WORD = re.compile(rf'"(?:[^"\\]|\\.)*+"?|({NOT_FINITE})', re.IGNORECASE | re.ASCII)
 _TRAINER_ROWS = "log_history"
 _DOCUMENT = re.compile(rf'\[\s*(\{{|\]?\Z)|\{{(\Z|\s*"\w+":\s*\[\Z|.*"{_TRAINER_ROWS}"\s*:)')
-_BETWEEN_VALUES = re.compile(r"(?:[\s,\[\]\ufeff]|```\w*|//.*)*+")
+_BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*+")
 _NOT_AN_OBJECT = 'it is not an object such as {"step": 1, "loss": 0.5}'
-
-
-def _is_remark(line: str) -> bool:
-    """Whether a trimmed line is empty, a comment, or the fence of a Markdown code block."""
-    return not line or line.startswith(("//", "```"))
 
 
 def begins_document(line: str) -> bool:
@@ -41,7 +36,7 @@ def of_line(number: int, line: str) -> Iterator[Row | Fault]:
     line = trimmed(line)
     if reason is not None:
         yield Fault(number, reason)
-    elif not _is_remark(line):
+    elif line:
         try:
             yield _row(number, _decoded(line.removesuffix(",")))
         except (ValueError, ArithmeticError, RecursionError) as error:

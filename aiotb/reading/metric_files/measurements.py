@@ -7,14 +7,23 @@ from decimal import Decimal
 from typing import Any, NamedTuple, TextIO
 
 from aiotb.format.points import LOWEST_STEP
-from aiotb.reading.metric_files.json_rows import NOT_FINITE
-from aiotb.reading.metric_files.rows import rows
-from aiotb.reading.metric_files.text import STEP_COLUMNS, Fault, Row, distinct, no_step, step_column
+from aiotb.reading.metric_files import csv_rows, json_rows
+from aiotb.reading.metric_files.text import (
+    STEP_COLUMNS,
+    Fault,
+    Lines,
+    Row,
+    distinct,
+    no_step,
+    step_column,
+    trimmed,
+    why_unreadable,
+)
 from aiotb.settings import inputs
 from aiotb.storage.store import METRIC_FILES
 
 _NUMBER = re.compile(
-    rf"[+-]?(\d++(\.\d*+)?|\.\d++)(e[+-]?\d++)?|{NOT_FINITE}", re.IGNORECASE | re.ASCII
+    rf"[+-]?(\d++(\.\d*+)?|\.\d++)(e[+-]?\d++)?|{json_rows.NOT_FINITE}", re.IGNORECASE | re.ASCII
 )
 
 
@@ -43,7 +52,7 @@ def measurements(
     # Whether it is a known tool's own CSV file, whose conventions can be relied on.
     by_tool = name in METRIC_FILES and name.endswith(".csv")
     steps = _StepFinder(STEP_COLUMNS if step_key is None else [step_key])
-    for row in rows(text, steps.wanted, live=live, by_tool=by_tool):
+    for row in _rows(text, steps.wanted, live=live, by_tool=by_tool):
         if isinstance(row, Fault):
             yield row
             continue
@@ -53,6 +62,49 @@ def measurements(
             yield Fault(row.line, str(error))
         except ArithmeticError:
             yield Fault(row.line, "a number's exponent is too large")
+
+
+def _rows(
+    text: TextIO, step_columns: Sequence[str], *, live: bool, by_tool: bool
+) -> Iterator[Row | Fault]:
+    """The rows of CSV, JSON Lines or a JSON document, and the faults between them.
+
+    Lines above a CSV header are a title, but lines above JSON are faults, so a verdict on them must
+    wait. `live` text cannot wait: there they are faults at once.
+    """
+    lines = Lines(text)
+    above: list[Row | Fault] = []
+    unfit_header: Fault | None = None
+    for line in lines:
+        start = trimmed(line)
+        if json_rows.begins_document(start):
+            yield from json_rows.of_document(lines)
+            continue
+        if start.startswith("{"):
+            yield from above
+            yield from json_rows.of_line(lines.number, line)
+            for later in lines:
+                yield from json_rows.of_line(lines.number, later)
+            return
+        header = csv_rows.header_in(line, step_columns)
+        if header is not None:
+            yield from csv_rows.below(header, lines, live=live, by_tool=by_tool)
+            return
+        if unfit_header is None and _has_columns(line):
+            unfit_header = Fault(lines.number, f"as a header of CSV, {no_step(step_columns)}")
+            if live:
+                yield unfit_header
+                continue
+        above += json_rows.of_line(lines.number, line)
+        if live:
+            yield from above
+            above.clear()
+    yield from above if live or unfit_header is None else [unfit_header]
+
+
+def _has_columns(line: str) -> bool:
+    cells = (csv_rows.split(line, delimiter) for delimiter in csv_rows.DELIMITERS)
+    return not why_unreadable(line) and any(len([*filter(None, each)]) > 1 for each in cells)
 
 
 def not_a_number(name: str) -> str:

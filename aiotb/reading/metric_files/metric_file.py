@@ -1,23 +1,25 @@
 """A run that is one file of metrics, such as Lightning's metrics.csv."""
 
 import io
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from posixpath import basename
+from posixpath import basename, dirname
 from typing import Any
 
 import numpy as np
 
 from aiotb.format.points import NO_EPOCH, Array, Key
-from aiotb.reading.listing import several_runs
-from aiotb.reading.metric_files import choosing, hparams
+from aiotb.reading.listing import is_named_directly, several_runs
+from aiotb.reading.metric_files import hparams
 from aiotb.reading.metric_files.measurements import Measurement, measurements, not_a_number
 from aiotb.reading.metric_files.text import Fault
 from aiotb.reading.series import Series
 from aiotb.reading.source import Damage, Source
-from aiotb.storage.store import Store
+from aiotb.storage.store import METRIC_FILES, Store
 
+_CHECKPOINT = re.compile(r"checkpoint-(\d{1,18})")
 _HEAD = 1 << 16  # bytes, in which a header and a first row are sought
 _POINT = np.dtype([("steps", "i8"), ("values", "f8"), ("wall_times", "f8"), ("counts", "i8")])
 
@@ -25,13 +27,38 @@ _POINT = np.dtype([("steps", "i8"), ("values", "f8"), ("wall_times", "f8"), ("co
 def metric_file_of(store: Store, sizes: dict[str, int]) -> "MetricFile | None":
     """The metric file of a run that has no other logs. `ValueError` if there are several runs."""
     if "" in sizes:
-        return MetricFile(store, "") if choosing.is_named_directly(store) else None
-    paths = choosing.by_run(sizes)
+        return MetricFile(store, "") if is_named_directly(store) else None
+    paths = by_run(sizes)
     if "" in paths or len(paths) == 1:
         return MetricFile(store, paths[min(paths)])
     if paths:
         raise several_runs(store, sorted(paths))
     return None
+
+
+def by_run(sizes: dict[str, int]) -> dict[str, str]:
+    """For each folder that has metric files, the one to read.
+
+    The Trainer's checkpoint-<n> folders speak for their parent, and the highest for them all.
+    """
+    candidates: dict[str, list[str]] = defaultdict(list)
+    checkpoints = []
+    for path in (path for path in sizes if basename(path).lower() in METRIC_FILES):
+        folder = dirname(path)
+        checkpoint = _CHECKPOINT.fullmatch(basename(folder))
+        if checkpoint and basename(path).lower() == "trainer_state.json":
+            checkpoints.append((int(checkpoint[1]), dirname(folder), path))
+        elif not checkpoint:
+            candidates[folder].append(path)
+    highest = {parent: path for _, parent, path in sorted(checkpoints)}
+    for parent, path in highest.items():
+        candidates[parent].append(path)
+
+    def preference(path: str) -> tuple[int, int]:
+        """The Trainer's history only grows, so of two states the larger is the later."""
+        return METRIC_FILES.index(basename(path).lower()), -sizes[path]
+
+    return {folder: min(paths, key=preference) for folder, paths in candidates.items()}
 
 
 class MetricFile(Source):
