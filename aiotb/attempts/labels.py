@@ -85,7 +85,7 @@ class Changes:
     def _read(self, name: str) -> Change | None:
         try:
             said = dict(json.loads(self._folder.read(name)))
-            return checked(Change(**{key: said[key] for key in Change._fields if key in said}))
+            return checked(Change(**{key: said[key] for key in Change()._asdict() if key in said}))
         except FileNotFoundError:  # deleted since it was listed
             return None
         except (PermissionError, ValueError, TypeError, RecursionError) as error:
