@@ -357,10 +357,13 @@ def _baseline(
     ranked: Column,
     survey: Survey,
 ) -> Row:
-    """The one group that has runs which meet the conditions."""
-    wanted = [condition for text in texts for condition in conditions.several(text)]
-    chosen, name = conditions.meeting(runs, wanted, survey), ", ".join(wanted)
-    matching = [row for row in groups if any(run.name in chosen for run in row.members)]
+    """The group of that name, or else the one that has runs which meet the conditions."""
+    name = ", ".join(texts)
+    matching = [row for row in groups if row.name == name]  # "no dropout" is no condition
+    if not matching:
+        wanted = [condition for text in texts for condition in conditions.several(text)]
+        chosen = conditions.meeting(runs, wanted, survey)
+        matching = [row for row in groups if any(run.name in chosen for run in row.members)]
     if not matching:
         raise ValueError(f"the baseline {name} matches no group")
     if len(matching) > 1:

@@ -61,7 +61,8 @@ class Table:
         if found is None or not found.parts:
             raise KeyError(f"{name} has no table {label(key)}")
         self.name, self._found = name, found
-        self.steps = sorted({step for part in found.parts for step in part.points.steps.tolist()})
+        steps = {step for part in found.parts for step in part.points.steps.tolist()}
+        self.steps: list[int] = sorted(steps)
 
     def step_at(self, wanted: int | None) -> int:
         """The last step that is not above the wanted one, or else the first."""

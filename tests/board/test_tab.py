@@ -118,6 +118,16 @@ def test_a_question_with_no_answer_gets_the_message_of_compare(seeds):
     assert (answer["notes"][0], len(answer["rows"])) == ("No listed run has gone.", 6)
 
 
+def test_every_group_that_is_offered_can_be_the_baseline():
+    for run in range(4):
+        with aiotb.SyncLogger(f"runs/{run}", hparams={"dropout": 0.1} if run < 2 else {}) as logger:
+            logger.scalar("reward", run, 0)
+    board = LocalBoard("runs")
+    assert board.ask("runs", group=["dropout"])["baselines"] == ["dropout=0.1", "no dropout"]
+    answer = board.ask("runs", group=["dropout"], baseline="no dropout", wide=True)
+    assert column(answer, "versus/reward")["dropout=0.1"]["text"] == "-2"
+
+
 def test_runs_side_by_side_show_only_what_differs_among_them(seeds):
     answer = seeds.ask("differences", only=["0.1-0", "0.1-2"], sort="name")
     assert [run["name"] for run in answer["runs"]] == ["0.1-0", "0.1-2"]

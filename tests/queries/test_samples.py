@@ -26,11 +26,11 @@ def cells(found):
     return [[column.cell(match) for column in found.columns] for match in found.matches]
 
 
-def table(name, by_step):
-    with aiotb.SyncLogger(name) as logger:
+def table(path, by_step):
+    with aiotb.SyncLogger(path) as logger:
         for step, rows in by_step.items():
             logger.table("samples", rows, step)
-    return Table(name, open_run(name), Key("samples"))
+    return Table(path.name, open_run(path), Key("samples"))
 
 
 def test_infinities_sort_as_numbers_and_what_has_no_value_comes_last_either_way():
@@ -82,11 +82,12 @@ def test_two_runs_are_matched_by_prompt_whatever_their_order_and_none_is_lost():
     assert file.getvalue() == b"question,id (a),answer (a),answer (b)\np,x,1,5\n"
 
 
-def test_one_prompt_is_followed_across_the_steps_of_two_runs():
+def test_one_prompt_is_followed_across_the_steps_of_two_runs(tmp_path):
     def rows(answer):
         return [{"prompt": "other", "answer": "-"}, {"prompt": "p", "answer": answer}]
 
-    first, second = table("a", {1: rows("a1"), 3: rows("a3")}), table("b", {2: rows("b2")})
+    first = table(tmp_path / "a", {1: rows("a1"), 3: rows("a3")})
+    second = table(tmp_path / "b", {2: rows("b2")})
     assert [first.step_at(wanted) for wanted in (0, 2, 3, None)] == [1, 1, 3, 3]
     assert cells(across_steps([first, second], "prompt", "p")) == [
         [1, "p", "a1", None],

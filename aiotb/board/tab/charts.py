@@ -50,7 +50,7 @@ def _sections(names: Sequence[str]) -> dict[str, list[str]]:
     levels = defaultdict(list)
     for name in names:
         levels[name.partition("/")[0] if "/" in name else ""].append(name)
-    sections = defaultdict(list)
+    sections: dict[str, list[str]] = defaultdict(list)
     for level, members in levels.items():
         sections[level if len(members) > 1 else ""] += members
     return sections

@@ -164,7 +164,12 @@ def _columns(choice: Choice, shown: Sequence[Row]) -> dict[str, _Column]:
 def _about(cells: Cells) -> dict[str, Any]:
     """A `Column` of the page."""
     kind, key = _KINDS.get(cells.kind, "state"), cells.column
-    about = {"title": cells.title, "kind": kind, "arrow": "", "meaning": cells.title}
+    about: dict[str, Any] = {
+        "title": cells.title,
+        "kind": kind,
+        "arrow": "",
+        "meaning": cells.title,
+    }
     if key is None:
         ids = {"hparam": f"hparam/{cells.title}", "label": cells.title}
         return about | {"id": ids.get(cells.kind, cells.kind), "descending": cells.is_numeric}
