@@ -10,7 +10,8 @@ async function look() {
     /** @type {Record<string, { enabled: boolean }>} */
     const tabs = await (await fetch("data/plugins_listing")).json();
     const isMissing = (/** @type {string} */ name) =>
-      tabs[name].enabled && !document.querySelector(`.plugin-name[data-plugin-id="${name}"]`);
+      tabs[name].enabled &&
+      !document.querySelector(`[role=tab] [data-plugin-id="${name}"]`)?.checkVisibility();
     const button = /** @type {HTMLElement | null} */ (document.querySelector(".reload-button"));
     if (Object.keys(tabs).some(isMissing)) button?.click();
   } catch {

@@ -6,13 +6,14 @@ latest come whole, and once it is spent the earlier ones are cut, with a note th
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from aiotb.board import stock
-from aiotb.board.leaving import stop_if_unwanted
-from aiotb.board.records import records_for, spread
+from aiotb.board.records import Records, records_for, spread
+from aiotb.board.snapshot import Snapshot, Stub
 from aiotb.board.sweep import Sweep, answers
 from aiotb.board.web import Query
 from aiotb.format.media.tables import Row, columns_of, decode_table
@@ -43,27 +44,34 @@ def texts(sweep: Sweep, query: Query) -> list[dict[str, Any]]:
 
     shown, spent = [], 0
     for records, stub in reversed(spread(found, _MOST_STEPS)):
-        stop_if_unwanted()
-        is_table = records.kind == "table"
-        with sweep.reading():
-            value = records.snapshot.value(stub) if is_table else records.arrays([stub])[0]
-        if is_table:
-            room = min(_TABLE_CHARACTERS // 4, _TABLE_CHARACTERS - spent)
-            html = _table(decode_table(value), max(_FEWEST_CHARACTERS, room))
-        else:
-            room = max(_FEWEST_CHARACTERS, _MARKDOWN_CHARACTERS - spent)
-            html = _text(value, room, is_markdown, is_ours=is_monitored(records.key))
-        spent += len(html)
-        shown.append({"wall_time": stub.wall_time, "step": stub.step, "text": html})
+        draw = partial(_html, sweep, records, stub, spent, is_markdown)
+        for _, html in answers([records.snapshot], draw):
+            spent += len(html)
+            shown.append({"wall_time": stub.wall_time, "step": stub.step, "text": html})
     return shown[::-1]
 
 
+def _html(
+    sweep: Sweep, records: Records, stub: Stub, spent: int, is_markdown: bool, snapshot: Snapshot
+) -> str:
+    """Other requests wait only while the record is read."""
+    if records.kind == "table":
+        with sweep.reading():
+            value = snapshot.value(stub)
+        room = min(_TABLE_CHARACTERS // 4, _TABLE_CHARACTERS - spent)
+        return _table(decode_table(value), max(_FEWEST_CHARACTERS, room))
+    with sweep.reading():
+        (array,) = records.arrays([stub])
+    room = max(_FEWEST_CHARACTERS, _MARKDOWN_CHARACTERS - spent)
+    return _text(array, room, is_markdown, is_ours=is_monitored(records.key))
+
+
 def _table(rows: list[Row], room: int) -> str:
-    longest = min(room, _LONGEST_CELL) if len(rows) > 1 else room
+    longest = max(min(room, _LONGEST_CELL), room // max(1, len(rows)))
 
     def line(kind: str, cells: Iterable[object]) -> Markup:
         texts = ("" if cell is None else shortened(str(cell), longest) for cell in cells)
-        return tag("tr", *(tag(kind, text) for text in texts))
+        return tag("tr", *(tag(kind, text, style=_wrapping(text)) for text in texts))
 
     columns = columns_of(rows)[: room // _SIZE_OF_A_CELL]
     lines, size = [], 0
@@ -72,9 +80,14 @@ def _table(rows: list[Row], room: int) -> str:
             break
         lines.append(line("td", map(row.get, columns)))
         size += len(lines[-1])
-    html = tag("table", line("th", columns), *lines, style="white-space: pre-wrap")
+    html = tag("table", line("th", columns), *lines)
     note = _note(f"{len(lines):,} of {len(rows):,} rows. Samples, in the aiotb tab, has all.")
     return html if len(lines) == len(rows) else html + note
+
+
+def _wrapping(text: str) -> str:
+    """Beside a long text, the tab would break a number after each digit."""
+    return f"white-space: {'pre' if len(text) <= _SIZE_OF_A_CELL else 'pre-wrap'}"
 
 
 def _text(array: Array, room: int, is_markdown: bool, is_ours: bool) -> str:

@@ -194,7 +194,7 @@ def test_long_tables_and_texts_share_an_allowance_and_the_latest_get_most():
     assert len(tables) == 12
     assert sum(map(len, tables)) < 600_000
     assert all("&lt;b&gt; *so* " in each and "of 100 rows" in each for each in tables)
-    assert tables[-1].count("<tr>") > 40 > tables[0].count("<tr>")
+    assert tables[-1].count("<tr>") > 30 > tables[0].count("<tr>")
     essays = [each["text"] for each in board.get("plugin/text/text", run="a", tag="essay")]
     assert essays[-1].count("word") == 8000
     assert "Shortened" in essays[0]

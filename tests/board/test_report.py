@@ -95,7 +95,7 @@ def test_it_holds_no_secret_of_another_tools_runs():
         with tensorboardX.SummaryWriter(f"runs/seed={seed},api_key={secret}") as writer:
             hparams = {"password": secret, "url": f"https://me:{secret}@host/{seed}"}
             writer.add_hparams(hparams, {"loss": math.nan}, name=".")
-    aiotb.label(f"runs/seed=1,api_key={secret}", add=[f"token={secret}"], note=f"pwd={secret}")
+    aiotb.label(f"runs/seed=1,api_key={secret}", add=[f"token={secret}"], note=f"secret={secret}")
     page = written()
     assert "https://***@host/1" in page.words("leaderboard")
     assert len(page.curves("loss")) == 2
@@ -116,7 +116,8 @@ def test_it_tells_why_runs_failed_and_what_was_noted(sweep):
 
 
 def test_long_curves_share_the_room_and_keep_their_spikes(monkeypatch):
-    monkeypatch.setattr(report, "_BYTES_OF_POINTS", 40_000)
+    monkeypatch.setattr(report, "_MOST_BYTES", 0)
+    monkeypatch.setattr(report, "_LEAST_ROOM", 40_000)
     for run in range(5):
         with aiotb.SyncLogger(f"runs/{run}") as logger:
             for name in ("a", "b"):
@@ -135,6 +136,13 @@ def test_many_keys_are_cut_short_unless_all_are_asked_for():
     assert (next(iter(page.charts)), len(page.charts)) == ("reward", 48)
     assert "The first 48 of 60 keys" in page.words("charts")
     assert len(written("--all").charts) == 60
+
+
+def test_a_run_with_no_curve_still_has_its_row():
+    aiotb.SyncLogger("runs/idle").close()
+    page = written()
+    assert "idle empty finished" in page.words("leaderboard")
+    assert "no curve to draw" in page.words("charts")
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def test_its_charts_zoom_and_tell_their_values(offline, small_folder, tmp_path):
     page = opened(offline, tmp_path, small_folder, "-kreward", "-kloss")
     expect(page.locator("#leaderboard tbody tr")).to_have_count(12)
     loss, reward = Chart(page, "loss"), Chart(page, "reward")
-    loss.drawn(12)
+    loss.drawn(24)  # two splits
     loss.point_at(SPIKE_STEP)
     expect(page.get_by_role("tooltip")).to_contain_text("seed")
 
@@ -47,7 +47,7 @@ def test_its_charts_zoom_and_tell_their_values(offline, small_folder, tmp_path):
     eventually(lambda: loss.axis("y")["range"], whole)
 
     page.get_by_role("group", name="Legend").get_by_role("checkbox").nth(1).uncheck()
-    loss.drawn(11)
+    loss.drawn(22)
     loss.card.get_by_role("button", name="log").click()
     eventually(lambda: loss.axis("y")["type"], "log")
     with page.expect_download() as download:

@@ -76,19 +76,28 @@ def test_a_tab_appears_with_its_first_record_and_shows_each_rank(page, tmp_path)
     loggers[0].flush()
     with board_command(tmp_path) as address:
         Tab(page, address).chart("loss").drawn(1)
-        images = page.locator(".plugin-name[data-plugin-id=images]")
+        images = page.get_by_role("tab", name="images")
         expect(images).to_have_count(0)
         for rank, logger in enumerate(loggers):
             logger.image("view", np.full((3, 8, 8), 60 * rank, np.uint8), 0)
+            logger.histogram("weights", np.arange(100) + 100 * rank, 0)
             logger.close()
         images.click()
         expect(page.locator(SIGNS["images"])).to_have_count(4)
+        page.get_by_role("tab", name="histograms").click()
+        expect(page.locator(SIGNS["histograms"].removesuffix(" path"))).to_have_count(1)
         page.close()
 
 
-def test_the_text_tab_shows_tables_of_long_completions(page, large):
-    page.goto(f"{large}#text")
-    table = page.locator("tf-text-loader table").first
-    expect(table).to_contain_text("thinks at step 59")
-    assert table.bounding_box()["width"] < page.viewport_size["width"]
-    expect(page.get_by_text("of 400 rows")).to_have_count(6)
+def test_the_text_tab_shows_tables_of_long_completions(page, tmp_path):
+    with aiotb.SyncLogger(tmp_path / "a") as logger:
+        for step in range(60):
+            texts = ["x" * 8000, *[f"At step {step}, I *think* that [1] <b>.\n" * 80] * 63]
+            logger.table("completions", {"id": range(64), "completion": texts}, step)
+    with board_command(tmp_path) as address:
+        page.goto(f"{address}#text")
+        tables = page.locator("tf-text-loader table")
+        expect(tables).to_have_count(60)
+        expect(tables.first).to_contain_text("At step 59, I *think* that [1] <b>.")
+        assert tables.first.bounding_box()["width"] < page.viewport_size["width"]
+        page.close()

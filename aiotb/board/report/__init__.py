@@ -1,7 +1,7 @@
 """A report: one HTML file with a leaderboard and charts, for somebody who has no board.
 
 It is sent to others, so it is made of the runs and keys that were chosen and of nothing else: no
-path, command, console, or hparam that all runs share. Secrets are masked, in runs' names too.
+folder, command, console, or hparam that all runs share. Secrets are masked, in runs' names too.
 
 - `sections` writes the tables and the verdicts, which need no script.
 - `packing` puts the scripts, the styles and the points into the file.
@@ -10,7 +10,7 @@ path, command, console, or hparam that all runs share. Secrets are masked, in ru
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PureWindowsPath
 from posixpath import basename, commonpath
@@ -28,7 +28,8 @@ from aiotb.reading.opened import OpenRun
 from aiotb.render.wording import apart, counted
 
 _MOST_CHARTS, _MOST_KEYS = 48, 6
-_BYTES_OF_POINTS = 6_500_000  # which leaves a file under 10 MB, with its scripts and tables
+_MOST_BYTES = 9_000_000  # the points get what the scripts and the tables leave of this
+_LEAST_ROOM = 1_000_000  # for the points, however long the tables are
 _BYTES_OF_A_COLUMN = 26  # of a noisy curve; it is only the first guess
 _SHORT_NAME, _LONGEST_NAME = 30, 120  # characters
 
@@ -51,32 +52,36 @@ def report(runs: Mapping[str, OpenRun], plan: Plan, survey: Survey = in_turn) ->
     runs = {names[name]: run for name, run in runs.items()}
     question = replace(plan.question, left_out={names[name] for name in plan.question.left_out})
     board = leaderboard(runs, question, survey)
-    if not (question.keys or plan.everything):
-        first = dict.fromkeys(filter(None, [board.ranked, *board.columns]))
-        board = board._replace(columns=list(first)[:_MOST_KEYS])
+    if len(board.columns) > _MOST_KEYS and not (question.keys or plan.everything):
+        first = list(dict.fromkeys(filter(None, [board.ranked, *board.columns])))
+        note = f"The table has {_MOST_KEYS} of {len(first):,} keys."
+        board = board._replace(columns=first[:_MOST_KEYS], notes=[*board.notes, note])
 
     runs = {name: run.of_rank(question.rank) for name, run in runs.items()}
     groups = _groups(board, runs, plan.band)
     wanted = list(plan.charts.items())[: None if plan.everything else _MOST_CHARTS]
-    budget = _BYTES_OF_POINTS // max(1, len(wanted))
+    title = _title([run.path for own in groups.values() for run in own.values()])
+    body = sections.body(title, board, runs, question.rank, _on_charts(plan, len(wanted), groups))
     longest = _LONGEST_NAME if board.rows[0].members else _SHORT_NAME
-    labels = apart(list(groups), longest, _LONGEST_NAME)
+    labels = zip(groups, apart(list(groups), longest, _LONGEST_NAME), strict=True)
     drawn = {
-        "lines": [
-            {"name": name, "label": label, "runs": list(groups[name])}
-            for name, label in zip(groups, labels, strict=True)
-        ],
-        "charts": [_chart(groups, name, choices, plan.view, budget) for name, choices in wanted],
+        "lines": [{"name": name, "label": label, "runs": []} for name, label in labels],
         "range": [end if math.isfinite(end) else None for end in plan.view.x_range],
     }
-    remarks = [
-        len(wanted) < len(plan.charts) and f"The first {len(wanted)} of {len(plan.charts):,} keys.",
-        any(len(own) > 1 for own in groups.values()) and "Means, within one standard deviation.",
-        plan.view.smooth and f"Smoothed by {plan.view.smooth:g}.",
-    ]
-    title = _title([run.path for own in groups.values() for run in own.values()])
-    body = sections.body(title, board, runs, question.rank, [each for each in remarks if each])
-    return packing.page(title, body, drawn)
+    room = max(_LEAST_ROOM, _MOST_BYTES - len(packing.page(title, body, drawn)))
+    made = [_chart(groups, name, own, plan.view, room // len(wanted)) for name, own in wanted]
+    return packing.page(title, body, drawn | {"charts": made})
+
+
+def _on_charts(plan: Plan, count: int, groups: Groups) -> Iterator[str]:
+    if not count:
+        yield "There is no curve to draw."
+    if count < len(plan.charts):
+        yield f"The first {count} of {len(plan.charts):,} keys."
+    if any(len(runs) > 1 for runs in groups.values()):
+        yield "Each band is a mean, within one standard deviation."
+    if plan.view.smooth:
+        yield f"Smoothed by {plan.view.smooth:g}."
 
 
 def _title(paths: Sequence[str]) -> str:
@@ -107,7 +112,7 @@ def _chart(
     groups: Groups, name: str, choices: Mapping[str, Any], view: View, budget: int
 ) -> dict[str, Any]:
     """A chart, as finely as its share of the file allows."""
-    names: Sequence[str] = list(dict.fromkeys([name, *choices.get("also", ())]))
+    names = list(dict.fromkeys([name, *choices.get("also", ())]))
     chart = {"title": ", ".join(names), "choices": choices}
     columns = min(view.columns, 1 + budget // (_BYTES_OF_A_COLUMN * len(groups) * len(names)))
     try:

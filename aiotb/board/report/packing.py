@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import re
+from functools import cache
 from html import escape
 from importlib import resources
 from typing import Any
@@ -38,7 +39,7 @@ _PAGE = """<!DOCTYPE html>
 
 def page(title: str, body: str, drawn: dict[str, Any]) -> bytes:
     """`drawn` is what `report.js` reads. The policy forbids the page to ask for anything."""
-    drawn = drawn | {"library": _packed(chart_library().read_bytes())}
+    drawn = drawn | {"library": _library()}
     text = _PAGE.format(
         policy=_POLICY,
         title=escape(printable(title)),
@@ -66,6 +67,11 @@ def _shorten(curve: dict[str, Any]) -> None:
         ]
 
 
+@cache
+def _library() -> str:
+    return _packed(chart_library().read_bytes())
+
+
 def _packed(data: bytes) -> str:
     return base64.b64encode(gzip.compress(data, 6, mtime=0)).decode()
 
@@ -73,7 +79,7 @@ def _packed(data: bytes) -> str:
 def _modules(name: str) -> dict[str, str]:
     """A module and all that it imports, as data URLs. Those have no folder to be relative to."""
     source = _source(name)
-    found = {}
+    found: dict[str, str] = {}
     for imported in _IMPORT.findall(source):
         found |= _modules(imported)
     encoded = base64.b64encode(_IMPORT.sub(r'"\1";', source).encode()).decode()

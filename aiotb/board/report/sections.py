@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from aiotb.attempts.status import BAD_ENDS
@@ -26,14 +26,17 @@ def body(
     board: Leaderboard,
     runs: Mapping[str, OpenRun],
     rank: int | None,
-    on_charts: Sequence[str],
+    on_charts: Iterable[str],
 ) -> str:
     rows = [run for row in board.rows for run in row.members or [row]]
     is_grouped = bool(board.rows[0].members)
     labels = dict(zip((r.name for r in rows), _short([r.name for r in rows]), strict=True))
     no_script = tag("noscript", "The charts need JavaScript: open this file in a browser.")
+    notes = list(board.notes)
+    if any(each.direction.is_assumed for each in board.columns if each != board.ranked):
+        notes.append("↑? means that higher is only assumed to be better.")
     parts = {
-        "Leaderboard": [_table(board, board.rows), _hint(board.notes)],
+        "Leaderboard": [_table(board, board.rows), _hint(notes)],
         "Charts": [_hint(on_charts), no_script, tag("div", id="drawing")],
         "What went wrong": list(_troubles(rows, runs, labels)),
         "Notes": [_note(row, labels) for row in rows if row.profile and row.profile.note],
@@ -148,5 +151,5 @@ def _badge(text: str, status: str) -> Markup:
     return tag("span", text, class_="status", data_status=status.lstrip("0123456789, "))
 
 
-def _hint(sentences: Sequence[str]) -> Markup:
+def _hint(sentences: Iterable[str]) -> Markup:
     return tag("p", " ".join(sentences), class_="hint")
