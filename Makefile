@@ -46,9 +46,10 @@ lint: .venv/heavy/ready
 benchmark: .venv/heavy/ready
 	$(HEAVY)/python -m benchmarks
 
-# docs/reference/, from the docstrings and the commands. `make test` fails while it is stale.
+# docs/reference/ and the pin of the public names. `make test` fails while either is stale.
 reference: .venv/light/ready
 	$(LIGHT)/python -m tests.support.reference
+	$(LIGHT)/python -m tests.test_public_api > tests/fixtures/public-api.txt
 
 schema: .venv/light/ready
 	$(LIGHT)/python -m grpc_tools.protoc -Iaiotb/format \
