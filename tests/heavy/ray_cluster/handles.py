@@ -16,7 +16,7 @@ import ray
 
 import aiotb
 from aiotb.attempts.spans import timelines
-from aiotb.integrations.ray import RayLogger, SyncRayLogger, sink
+from aiotb.integrations.ray import RayLogger, SyncRayLogger
 from aiotb.reading.opened import open_run
 from aiotb.training.presets.burn import MetricLogger
 from tests.support.board import eventually
@@ -131,7 +131,7 @@ def test_a_handle_that_outlives_its_task_is_waited_for(tmp_path, monkeypatch):
         eventually(lambda: shown(tmp_path), {("loss", "loss"): line(0, 100)})
 
     graces = []
-    monkeypatch.setattr(sink, "asyncio", SimpleNamespace(sleep=grace))
+    monkeypatch.setattr("aiotb.integrations.ray.asyncio", SimpleNamespace(sleep=grace))
     with SyncRayLogger(tmp_path, close_timeout=120) as logger:
 
         @ray.remote
