@@ -20,7 +20,8 @@ def nothing_remembered():
     """password db/password PGPASSWORD db_pwd smtp_pass api_key apiKey APIKey OPENAI_API_KEY apikey
     api_keys hub_token push_to_hub_token hf_use_auth_token token model/token wandb_key
     logger.wandb.key logger/wandb/key aws_secret_access_key client_secret swanlab_lark_secret
-    swanlab_webhook_url headers/Authorization x-api-key credentials private_key""".split(),  # noqa: SIM905
+    swanlab_webhook_url headers/Authorization x-api-key credentials private_key pwd github_pat
+    HF_TOKEN_WRITE api_key_openai api_key/value storage_options/key""".split(),  # noqa: SIM905
 )
 def test_any_text_is_a_secret_under_these_names(name):
     assert masked({name: "abc"}) == {name: "***"}
@@ -37,6 +38,7 @@ def test_any_text_is_a_secret_under_these_names(name):
         ("key", "123e4567-e89b-12d3-a456-426614174000"),
         ("sandbox_token", "made-up-one"),
         ("password", 123456),
+        ("api_key_judge", HEX),
     ],
 )
 def test_under_a_doubtful_name_the_value_decides(name, value):
@@ -60,6 +62,15 @@ def test_what_is_no_secret_stays():
         "key": "observations",
         "cache_key": HEX,
         "commit": HEX,
+        "monitor_key": "val/MulticlassF1Score",
+        "lang_token": "eng_Latn",
+        "bot_token": "<|begin_of_text|>",
+        "pooling": {"token": "cls"},
+        "hub": {"keys": ["loss"]},
+        "credentials": "/home/me/gcp.json",
+        "image": "docker://registry:tag@sha256:abc",
+        "source": "git+ssh://git@host:org/a.git@main",
+        "game": "Guess the password: you have 3 tries",
         "revision": HEX,
         "use_auth_token": True,
         "use_wandb": "online",
@@ -77,6 +88,11 @@ def test_what_is_no_secret_stays():
         "prompt": "Answer with one token: yes or no. The key: think. He is the bearer of news.",
     }
     assert masked(config) == config
+
+
+def test_a_variable_that_is_listed_by_name_and_value():
+    listed = [{"name": "HF_TOKEN", "value": "abc"}, {"name": "SEED", "value": "abc"}]
+    assert masked(listed) == [{"name": "HF_TOKEN", "value": "***"}, listed[1]]
 
 
 def test_a_name_reaches_into_what_it_holds():
@@ -109,6 +125,19 @@ def test_a_name_reaches_into_what_it_holds():
         ("Command ['login', '--token', 'abc'] failed", "Command ['login', '--token', ***] failed"),
         (f"wandb login {HEX}; a --password abc", "wandb login ***; a --password ***"),
         ("-----BEGIN PRIVATE KEY-----\nab+/\n-----END", "-----BEGIN PRIVATE KEY-----***-----END"),
+        ("https://me@example.org:abc@host/a", "https://***@host/a"),
+        pytest.param(f"https://aws:{'a' * 2000}@host", "https://***@host", id="long in a URL"),
+        pytest.param(f"password={'a' * 5000} b", "password=*** b", id="long and bare"),
+        pytest.param(f"password='{'a ' * 5000}' b", "password=*** b", id="long and quoted"),
+        ("password=a&b;c user=me;Pwd=d;port=1", "password=*** user=me;Pwd=***;port=1"),
+        ("api_key=b'abc', api_keys=['a', 'b']", "api_key=***, api_keys=***"),
+        ("curl -s -u me:abc https://host", "curl -s -u me:*** https://host"),
+        ("https://api.telegram.org/bot1:a-b/send", "https://api.telegram.org/bot***/send"),
+        ("Incorrect API key provided: abc123", "Incorrect API key provided: ***"),
+        (f"  wandb_key ........ {HEX}", "  wandb_key ........ ***"),
+        ("│ api_key   │ abc │", "│ api_key   │ *** │"),
+        (f"\x1b[31mhf_{'a' * 34} 'b\\nhf_{'a' * 34}'", "\x1b[31m*** 'b\\n***'"),
+        ("s/token: 0.00123456 time/token=12.5ms token=17 Invalid API key: try again", None),
         ("KeyError: 'password'", None),
         ("login(token=args.token, api_key=os.environ['KEY'], password=None)", None),
         ("def login(password: str): sorted(rows, key=len)", None),
