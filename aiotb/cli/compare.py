@@ -130,13 +130,17 @@ def _telling_apart(hparams: Sequence[Cells]) -> list[Cells]:
 
 
 def _within(width: int, cells: Sequence[Cells], by_need: Sequence[Cells]) -> list[Cells]:
-    """Those of the columns that get room, in their own order. The first two always do."""
+    """Those of the columns that get room, in their own order.
+
+    The first two always do, and so do the marks.
+    """
     kept: list[Cells] = []
     used = -GAP
     for each in by_need:
         needed = _column(each).width + GAP
         lacks_its_key = each.kind == "versus" and all(own.column != each.column for own in kept)
-        if each not in kept and not lacks_its_key and (used + needed <= width or len(kept) < 2):
+        has_room = used + needed <= width or len(kept) < 2 or each.kind == "mark"
+        if has_room and each not in kept and not lacks_its_key:
             kept.append(each)
             used += needed
     return [each for each in cells if each in kept]
@@ -151,6 +155,8 @@ def _column(cells: Cells) -> Column:
 def _heading(title: str) -> list[Text]:
     """A long title takes two lines, broken after a slash or an underscore near its middle."""
     breaks = [match.end() for match in re.finditer(r"[/_]| (?=\()", title)]
+    if len(title) > 2 * _WIDEST_HEADING and not breaks:
+        breaks = [len(title) // 2]
     if len(title) <= _WIDEST_HEADING or not breaks:
         return [plain(title)]
     middle = min(breaks, key=lambda place: abs(2 * place - len(title)))

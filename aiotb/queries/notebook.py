@@ -1,11 +1,11 @@
 """How runs show themselves in a notebook."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import islice
 
 from aiotb.format.points import is_monitored
 from aiotb.queries.cells import cells_of
-from aiotb.queries.keys import interest
+from aiotb.queries.keys import default_key, interest
 from aiotb.queries.leaderboard import Question, leaderboard
 from aiotb.reading.opened import OpenRun
 from aiotb.reading.series import OVERVIEW, overview
@@ -31,7 +31,7 @@ def run_as_html(run: OpenRun) -> str:
 def runs_as_html(runs: Mapping[str, OpenRun]) -> str:
     """A leaderboard of the first runs and a few keys. A look must not read a whole sweep."""
     shown = dict(islice(runs.items(), _MOST_RUNS))
-    board = leaderboard(shown, Question(_telling_names(shown.values())))
+    board = leaderboard(shown, Question(_telling_names(shown)))
     cells = cells_of(board, board.rows)
     further_hparams = [each for each in cells if each.kind == "hparam"][_MOST_HPARAMS:]
     cells = [each for each in cells if each not in further_hparams]
@@ -42,15 +42,11 @@ def runs_as_html(runs: Mapping[str, OpenRun]) -> str:
     return html.table(" ".join([f"{caption}.", *board.notes]), [each.title for each in cells], rows)
 
 
-def _telling_names(runs: Iterable[OpenRun]) -> list[str]:
-    """The names of most interest in the first run that has logged any points."""
-    for run in runs:
-        names: list[str] = []
-        for key in sorted(run.keys(), key=interest):
-            if key.name not in names and not is_monitored(key) and len(run.scalars(*key, x="step")):
-                names.append(key.name)
-            if len(names) == _MOST_NAMES:
-                break
-        if names:
-            return names
-    return []
+def _telling_names(runs: Mapping[str, OpenRun]) -> list[str]:
+    """The name that `summary` would rank by, and the next most interesting ones."""
+    ranked = default_key(runs)
+    if ranked is None:
+        return []
+    keys = {key for run in runs.values() for key in run.keys() if not is_monitored(key)}
+    names = dict.fromkeys(key.name for key in [ranked, *sorted(keys, key=interest)])
+    return list(names)[:_MOST_NAMES]

@@ -329,14 +329,21 @@ class Runs(Mapping[str, Run]):
         view = View(x, split, smooth, bins=bins)
         return figure(plotting.charts(groups, listed(keys), view), log=log)
 
-    def where(self, /, *tests: str | Callable[[Run], object], **values: Any) -> "Runs":
+    def where(
+        self,
+        predicate: str | Callable[[Run], object] | None = None,
+        /,
+        *more: str | Callable[[Run], object],
+        **hparams: Any,
+    ) -> "Runs":
         """The runs that meet every condition, such as "lr<0.01", and satisfy every function.
 
         `seed=1` is short for "seed=1". A nested hparam is "optimizer/lr=0.1", `optimizer={"lr":
         0.1}` or, if no other ends so, `lr=0.1`. `KeyError` names a column that no run has.
         """
+        tests = more if predicate is None else (predicate, *more)
         texts = [test for test in tests if isinstance(test, str)]
-        equalities = [conditions.equal(*pair) for pair in grouping.flat(values).items()]
+        equalities = [conditions.equal(*pair) for pair in grouping.flat(hparams).items()]
         chosen = conditions.meeting(self._opened, [*texts, *equalities])
         functions = [test for test in tests if not isinstance(test, str)]
         return Runs({name: self[name] for name in chosen if all(f(self[name]) for f in functions)})
@@ -348,7 +355,8 @@ class Runs(Mapping[str, Run]):
         hparam that no run has.
         """
         profiles = grouping.profiles_of(self._opened)
-        known, members = grouping.hparam_names(profiles.values()), {}
+        known = grouping.hparam_names(profiles.values())
+        members: dict[tuple[Any, ...], list[str]] = {}
         columns = [grouping.groupable(name, known) for name in hparams if profiles]
         for group in grouping.grouped(list(profiles.values()), group_by=hparams).groups:
             values = (group.hparams.get(column.removeprefix("hparams/")) for column in columns)

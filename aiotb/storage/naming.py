@@ -56,10 +56,11 @@ def place(key: Key, layout: Layout) -> tuple[str, str]:
     return _directory(split), name
 
 
-def homes(key: Key) -> list[Home]:
+@lru_cache(maxsize=4096)
+def homes(key: Key) -> tuple[Home, ...]:
     """Where a key may be. Before format 3, each of the monitor's keys had a directory too."""
     former = [Home.of("key", _directory(key.name))] if is_monitored(key) else []
-    return [*(Home.of(layout, place(key, layout)[0]) for layout in LAYOUTS), *former]
+    return *(Home.of(layout, place(key, layout)[0]) for layout in LAYOUTS), *former
 
 
 def _directory(*levels: str | None) -> str:

@@ -73,6 +73,7 @@ def test_a_held_out_split_ranks_the_runs():
     assert default_key(open_runs("runs")) == Key("loss", "valid")
     for keys in ((), ("loss",), ("loss (valid)",)):
         assert list(summary(*keys).index) == ["sound", "overfit", "unevaluated"]
+    assert "Ranked by loss (valid)" in aiotb.read_runs("runs")._repr_html_()
     assert summary(sort="loss (train)").index[0] == "overfit"
 
 
