@@ -19,7 +19,10 @@ _SIGNALS_OF_CRASHES = {  # as `faulthandler` words them
     "Floating-point exception": "SIGFPE",
 }
 _FRAME = r'(?m)^[ |]+File "(.*)", line (\d+),? in (.*)$'
-_LIBRARY = r"(?:site|dist)-packages|[/\\]lib(?:64)?[/\\]python3|[/\\]Lib[/\\]|[/\\]aiotb[/\\]|^<fro"
+_LIBRARY = (
+    r"(?:site|dist)-packages|^<frozen "
+    r"|[/\\](?:lib(?:64)?/python3|Lib\\|aiotb[/\\](?:pipeline|loggers|integrations|training))"
+)
 _LOST_ANOTHER_RANK = (
     r"(?i)connection\w*error|brokenpipe|broken pipe|timeout(?:error|exception|expired|\()"
     r"|timed out|(?:socket|operation|collective|barrier) timeout"

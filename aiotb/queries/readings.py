@@ -54,10 +54,11 @@ class Glance(NamedTuple):
         best, places = series.best(way.higher_is_better), places_of(series)
         has_axis = places is not series.steps and len(series) > 0 and math.isfinite(places[-1])
         places = places if has_axis else series.steps
+        at_best = int((series.values == best.value).argmax()) if best else 0
         return Glance(
             last=float(series.values[-1]) if len(series) else None,
             step=step_at(series, -1) if len(series) else None,
-            best=best,
+            best=best and best._replace(step=step_at(series, at_best)),
             direction=way,
             points=len(series),
             wall_time=float(np.fmax.reduce(series.wall_times, initial=-math.inf)),
@@ -66,7 +67,7 @@ class Glance(NamedTuple):
             superseded=0 if is_further_reduction(series) else series.superseded,
             axis=series.x_name if has_axis else "step",
             place=_exact(places[-1]) if len(series) else None,
-            best_place=best and _exact(places[(series.values == best.value).argmax()]),
+            best_place=best and _exact(places[at_best]),
         )
 
 

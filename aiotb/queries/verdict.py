@@ -118,6 +118,8 @@ def short_cause(outcome: RunOutcome) -> str:
 
 def with_cause(status: str, what: str) -> str:
     """The status, and then what `short_cause` or `what_ended` has said."""
+    if what.startswith(("died of SIG", "got SIG")):
+        return f"{status} by {what.split()[-1]}"
     return what if what == NO_SIGNAL else ", ".join(filter(None, [status, what]))
 
 

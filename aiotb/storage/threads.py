@@ -22,6 +22,7 @@ _WAITS_IN_A_ROW = 3  # a busy machine can hold up any one call
 class RealThread(threading.Thread):
     def __init__(self, target: Callable[[], object], name: str) -> None:
         super().__init__(target=target, name=name, daemon=True)
+        self._while_hosted: threading.Lock | None = None  # held while gevent's greenlet runs
 
     def start(self) -> None:
         """Start a real thread, even where gevent has turned threads into greenlets.
@@ -35,15 +36,31 @@ class RealThread(threading.Thread):
             return
         has_started = monkey.get_original("_thread", "allocate_lock")()
         has_started.acquire()
+        self._while_hosted = monkey.get_original("_thread", "allocate_lock")()
+        self._while_hosted.acquire()
         monkey.get_original("_thread", "start_new_thread")(self._host_greenlet, (has_started,))
         has_started.acquire()
+
+    def run(self) -> None:
+        try:
+            super().run()
+        finally:
+            if self._while_hosted is not None:
+                self._while_hosted.release()
+
+    def join(self, timeout: float | None = None) -> None:
+        """A greenlet's end wakes no other thread, so gevent's `join` would use all its time."""
+        if self._while_hosted is None:
+            super().join(timeout)
+        elif self._while_hosted.acquire(timeout=-1 if timeout is None else timeout):
+            self._while_hosted.release()
 
     def _host_greenlet(self, has_started: threading.Lock) -> None:
         try:
             super().start()
         finally:
             has_started.release()
-        self.join()
+        super().join()
 
 
 class OwnThread(RealThread):

@@ -145,7 +145,23 @@ def test_a_signal_that_lands_on_a_thread_of_c_code_is_not_lost(tmp_path):
 
 @pytest.mark.parametrize("then", ["pass", "logger.close(); os._exit(0)", "logged(); os._exit(0)"])
 def test_a_program_that_runs_on_for_a_moment_still_dies_by_the_signal(tmp_path, then):
-    run(tmp_path, f"logger = logged(); signal.raise_signal(signal.SIGTERM); {then}", KILLED)
+    run(tmp_path, f"logger = logged(); getattr(libc, 'raise')(15); {then}", KILLED)
+    assert has_all_points(tmp_path)
+
+
+@pytest.mark.parametrize("call", ["os.kill(os.getpid(), 15)", "signal.raise_signal(15)"])
+def test_a_program_that_signals_itself_gets_no_further(tmp_path, call):
+    source = f"import pickle; logger = logged(); pickle.dumps(os.kill); {call}; os._exit(0)"
+    run(tmp_path, source, KILLED)
+    assert has_all_points(tmp_path)
+
+
+def test_under_gevent(tmp_path):
+    pytest.importorskip("gevent")
+    patch = "from gevent import monkey; monkey.patch_all()"
+    assert (
+        terminated(tmp_path, f"{patch}; logger = logged(close_timeout=100); sleep()")[0] == KILLED
+    )
     assert has_all_points(tmp_path)
 
 

@@ -247,7 +247,7 @@ def _die(plan: _Plan) -> NoReturn:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [SIGTERM])
         while True:  # a second signal that is being handled just now puts the hook back
             signals.set_action(SIGTERM, signals.default_action())
-            signal.raise_signal(SIGTERM)
+            _signal.raise_signal(SIGTERM)
 
 
 def _drain() -> None:
@@ -298,7 +298,19 @@ def _stepping_aside(original: Callable[..., Any], *arguments: Any, **keywords: A
                 current.arrange()
 
 
-_WRAPPINGS = (  # `signal` calls `_signal`, so these are met however the program imported it
+def _catching_up(original: Callable[..., Any], *arguments: Any) -> Any:
+    """These calls do not return in a program that dies of the signal, and it may rely on that."""
+    result = original(*arguments)
+    if not arguments or arguments[-1] == SIGTERM:
+        catch_up()
+    return result
+
+
+_WRAPPINGS = (
+    Wrapping(os, "kill", _catching_up),
+    Wrapping(signal, "raise_signal", _catching_up),
+    Wrapping(signal, "pause", _catching_up),
+    # `signal` calls `_signal`, so these two are met however the program has imported them.
     Wrapping(_signal, "signal", _stepping_aside),
     Wrapping(_signal, "getsignal", lambda original, number: _plain(original(number))),
     Wrapping(faulthandler, "register", _stepping_aside),

@@ -24,6 +24,7 @@ class Wrapping:
             def wrapper(*arguments: Any, **keywords: Any) -> Any:
                 return self._around(original, *arguments, **keywords)
 
+            wrapper.__module__ = getattr(self._owner, "__name__", "")  # where pickle finds it
             self._original, self._wrapper = original, wrapper
             setattr(self._owner, self._name, wrapper)
 
