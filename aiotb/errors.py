@@ -30,6 +30,10 @@ class RefusalError(ValueError):
     """Carries an `OSError` that no retry can mend to the caller, who raises that error itself."""
 
 
+class RestartWarning(UserWarning):
+    """Another producer's file goes back over a key's steps, and was taken for a restart."""
+
+
 @public
 class DamageWarning(UserWarning):
     """Part of a file could not be read. The rest was."""

@@ -143,6 +143,16 @@ def wandb_seconds(scratch, points):
     return float(Path(scratch, "seconds").read_text()), time.perf_counter() - began
 
 
+def csv_seconds(scratch, columns):
+    path = Path(scratch, "metrics.csv")
+    path.write_text(f"step,{','.join(names(columns))}\n1{',1' * columns}\n")
+    aiotb.read(path).keys()  # the imports are not timed
+    began = time.process_time()
+    run = aiotb.read(path)
+    assert sum(len(run.scalars(*key)) for key in run.keys()) == columns
+    return time.process_time() - began
+
+
 def report(scale=1.0):
     def so_many(count):
         return max(2, int(count * scale))
@@ -167,6 +177,9 @@ def report(scale=1.0):
         ],
         f"Share of a core that {runs} idle runs cost `watch`": [
             isolated(idle_share, runs, so_many(20))
+        ],
+        f"Time to read {so_many(500) * 10:,} columns of CSV, against a tenth of them": [
+            isolated(csv_seconds, so_many(500) * 10) / isolated(csv_seconds, so_many(500))
         ],
         f"{so_many(10**5) * 10:,} points, s: wandb writes them, aiotb reads them": (wrote, read),
     }

@@ -2,17 +2,21 @@
 
 import contextlib
 import io
+import math
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import PurePath
-from typing import Annotated, Any, BinaryIO, TextIO
+from typing import Annotated, BinaryIO, TextIO
 
 import typer
 
 from aiotb.cli import files, pipes, terminal
 from aiotb.loggers.blocking import SyncLogger
-from aiotb.reading.metric_files.measurements import Measurement, measurements, not_a_number
+from aiotb.reading.metric_files.measurements import Measurement, measurements
 from aiotb.reading.metric_files.metric_file import MetricFile
+from aiotb.reading.metric_files.restarts import Restarts
 from aiotb.reading.metric_files.text import Fault
 from aiotb.render.wording import counted
 from aiotb.settings import inputs
@@ -43,73 +47,93 @@ def ingest(
     A bad line is named and skipped, and makes the exit status 1.
     """
     split = None if split is None else inputs.name(split, "split")
+    name = PurePath(file).name
     with _input(file) as source, _decoded(source, encoding) as text:
         is_live = not source.seekable()
-        found = measurements(text, PurePath(file).name, step_key, live=is_live)
+        found = partial(measurements, text, name, step_key, live=is_live, tells_all_text=True)
+        starts = None
+        if not is_live:  # what follows a row can show that it was a restart
+            top = text.tell()
+            starts = _restarts_in(found())
+            text.seek(top)
         # On a pipe, the screen belongs to the program that feeds it.
-        shown = contextlib.nullcontext(found) if is_live else terminal.progress(found, "Logging")
-        hparams = _hparams_beside(file)
-        logger = SyncLogger(run, layout=layout, hparams=hparams)
-        feed = _Feed(logger, split)
-        with logger, shown as each:
-            for measurement in each:
-                feed.take(measurement)
+        rows = contextlib.nullcontext(found()) if is_live else terminal.progress(found(), "Logging")
+        # Only the metric files of known tools bring hparams with them.
+        hparams = MetricFile(store_at(file), "").hparams if name.lower() in METRIC_FILES else {}
+        launch = partial(SyncLogger, run, layout=layout, hparams=hparams or None)
+        with contextlib.ExitStack() as open_logger, rows as each:
+            feed = _Feed(open_logger, launch, split, starts)
+            for row in each:
+                feed.take(row)
+            feed.log_missing_axes()
     if feed.bad_lines:
-        points = counted(logger.stats().written, "point")
-        terminal.say(f"logged {points}, and skipped {counted(feed.bad_lines, 'bad line')}")
-    elif not (is_live or logger.stats().written):
+        points, lines = counted(feed.points, "point"), counted(feed.bad_lines, "bad line")
+        terminal.say(f"logged {points}, and skipped {lines}")
+    elif not (is_live or feed.points):
         terminal.say(f"warning: {file} has no row with a value, so nothing was logged")
     return int(feed.bad_lines > 0)
 
 
-def _hparams_beside(file: str) -> dict[str, Any] | None:
-    """Only the metric files of known tools bring hparams with them."""
-    if PurePath(file).name.lower() not in METRIC_FILES:
-        return None
-    return MetricFile(store_at(file), "").hparams or None
+def _restarts_in(rows: Iterable[Measurement | Fault]) -> set[int]:
+    restarts = Restarts()
+    for row in rows:
+        if isinstance(row, Measurement):
+            restarts.take(row)
+    return set(restarts.starts())
 
 
 class _Feed:
-    """Logs measurements, names each bad line, and makes each other remark once."""
+    """Logs measurements, and names each bad line. Each restart is a new attempt of the run."""
 
-    def __init__(self, logger: SyncLogger, split: str | None) -> None:
-        self.bad_lines = 0
-        self._logger, self._split = logger, split
-        self._remarked: set[str] = set()
-        self._origins: dict[tuple[str, str | None], str] = {}  # the first of each key
+    def __init__(
+        self,
+        open_logger: contextlib.ExitStack,
+        launch: Callable[[], SyncLogger],
+        split: str | None,
+        starts: set[int] | None,
+    ) -> None:
+        self.points = self.bad_lines = 0
+        self._open_logger, self._launch = open_logger, launch
+        self._logger = open_logger.enter_context(launch())
+        self._split, self._starts, self._restarts = split, starts, Restarts()
+        self._x_names: dict[str, str | None] = {}  # of each name that was logged
+        self._axes: dict[str, dict[int, float]] = defaultdict(dict)  # their places, by step
 
-    def take(self, measurement: Measurement | Fault) -> None:
-        if isinstance(measurement, Fault):
-            self.bad_lines += 1
-            terminal.say(f"line {measurement.line}: {measurement.reason:.400}")
+    def take(self, row: Measurement | Fault) -> None:
+        if isinstance(row, Fault):
+            self.bad_lines += not row.is_remark
+            where = f"warning: from line {row.line} on," if row.is_remark else f"line {row.line}:"
+            terminal.say(f"{where} {row.reason:.400}")
             return
-        split = self._split if measurement.split is None else measurement.split
+        is_restart = self._restarts.take(row)
+        if is_restart if self._starts is None else self._restarts.rows in self._starts:
+            self._open_logger.close()
+            self._logger = self._open_logger.enter_context(self._launch())
         try:
-            self._logger.scalars(
-                measurement.values,
-                measurement.step,
-                split=split,
-                count=measurement.weight,
-                wall_time=measurement.wall_time,
-            )
+            self._log(row)
         except (ValueError, TypeError) as error:
-            self.take(Fault(measurement.line, str(error)))
-            return
-        remarks = [*measurement.remarks, *map(not_a_number, measurement.left_out)]
-        if self._mixes_origins(measurement, split):
-            remarks.append("points of several runs or ranks are mixed into one curve")
-        for remark in remarks:
-            if remark not in self._remarked:
-                self._remarked.add(remark)
-                terminal.say(f"warning: from line {measurement.line} on, {remark}")
+            self.take(Fault(row.line, str(error)))
 
-    def _mixes_origins(self, measurement: Measurement, split: str | None) -> bool:
-        """Whether one of its keys first came from another run or rank than it does now."""
-        origin = measurement.origin
-        if not origin:
-            return False
-        firsts = [self._origins.setdefault((name, split), origin) for name in measurement.values]
-        return any(first != origin for first in firsts)
+    def _log(self, row: Measurement) -> None:
+        by_split: dict[str | None, dict[str, float]] = defaultdict(dict)
+        for (name, split), value in row.values.items():
+            by_split[split or self._split][name] = value
+            x_name = row.axis and row.axis[0]
+            if x_name and self._x_names.get(name) != x_name:
+                self._logger.define(name, x=x_name)
+            self._x_names[name] = x_name
+        for split, values in by_split.items():
+            log = self._logger.scalars
+            log(values, row.step, split=split, count=row.weight, wall_time=row.wall_time)
+            self.points += len(values)
+        if row.axis and row.axis[0] not in self._x_names and not math.isnan(row.axis[1]):
+            self._axes[row.axis[0]][row.step] = row.axis[1]
+
+    def log_missing_axes(self) -> None:
+        """An export of a few keys has their places on an axis, but not the axis as a key."""
+        for name in self._axes.keys() - self._x_names.keys():
+            steps, places = zip(*sorted(self._axes[name].items()), strict=True)
+            self._logger.series(name, places, steps)
 
 
 @contextlib.contextmanager

@@ -13,9 +13,10 @@ from typing import Any, TextIO, TypeVar
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
+from aiotb.errors import RestartWarning
 from aiotb.format.escapes import printable
 from aiotb.queries.surveys import in_turn
-from aiotb.reading.opened import OpenRun, RestartWarning
+from aiotb.reading.opened import OpenRun
 from aiotb.render.wording import for_json
 
 T = TypeVar("T")

@@ -13,14 +13,14 @@ from typing import NamedTuple
 from aiotb.attempts.jobs import jobs_of
 from aiotb.attempts.journals import Journal
 from aiotb.attempts.status import RunOutcome, outcome_of_run
-from aiotb.errors import DamageWarning
+from aiotb.errors import DamageWarning, RestartWarning
 from aiotb.format.points import ALERTS, STALLS, Key
 from aiotb.format.secrets import masked
 from aiotb.queries.monitored import stalls
 from aiotb.queries.ranks import activity_by_rank
 from aiotb.queries.readings import diverged_keys
 from aiotb.queries.verdict import divergence, outcome_of, short_cause, with_cause
-from aiotb.reading.opened import OpenRun, RestartWarning
+from aiotb.reading.opened import OpenRun
 from aiotb.render.wording import duration, shortened, some
 
 _MOST_ALERTS, _LONGEST_ALERT = 20, 500

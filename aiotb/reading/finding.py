@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import TypeAlias
 
+from aiotb.reading.listing import is_named_directly
 from aiotb.reading.membership import below, runs_in
 from aiotb.reading.tool_folders import Found, each_once, named, with_its_other_launches
 from aiotb.render.wording import natural
@@ -98,11 +99,15 @@ def _listed(place: str, options: StorageOptions) -> tuple[Store, dict[str, dict[
     store, pattern = store_at(glob[1] or ".", options), _Pattern(glob[2])
     matches: dict[str, dict[str, int]] = defaultdict(dict)
     with contextlib.suppress(FileNotFoundError):
-        for path, size in store.walk(skip=lambda folder: pattern.match(folder) is None).items():
+        for path, size in store.walk("", pattern.rules_out, pattern.names_a_table).items():
             top = pattern.match(path)
             is_unwanted_file = top == path and place.endswith("/")  # "runs/*/" means folders only
             if top and not is_unwanted_file:
                 matches[top][below(top, path)] = size
+    if place.endswith("*") and any("" not in sizes for sizes in matches.values()):
+        # A table that lies among the folders of "runs/*" is a summary of them, such as an export.
+        for top in [top for top in matches if is_named_directly(top) and "" in matches[top]]:
+            del matches[top]
     return store, matches
 
 
@@ -124,6 +129,12 @@ class _Pattern:
             if len(pattern) in reached:
                 return "/".join(names[:depth])
         return "" if reached else None
+
+    def rules_out(self, folder: str) -> bool:
+        return self.match(folder) is None
+
+    def names_a_table(self, path: str) -> bool:
+        return is_named_directly(path) and self.match(path) == path
 
     def _past_stars(self, positions: Iterable[int]) -> set[int]:
         """The positions, and those that follow a "**" among them, since it may match nothing."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import accumulate
@@ -18,6 +18,7 @@ from aiotb.storage.threads import overlapped
 
 _MOST_REMEMBERED = 1 << 13  # answers; the runs of a sweep have the same keys and directories
 _MARKERS = (".sagemaker-uploaded", ".sagemaker-uploading", ".profile-empty", "Zone.Identifier")
+_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".log")
 _STAGING_FOLDERS = (".~tmp~/", ".rsync-partial/", ".ipynb_checkpoints/")
 # The endings that rclone, aws, gsutil, browsers and editors give to a file until it is whole.
 _UNFINISHED = re.compile(
@@ -109,7 +110,7 @@ def event_files(store: Store, sizes: dict[str, int], cache: Cache | None = None)
     """A store that is one file is an event file, unless its name says that it is text."""
     cache = cache or Cache()
     if "" in sizes:
-        is_text = store.location.endswith(".log") or is_named_directly(store)
+        is_text = store.location.endswith(".log") or is_named_directly(store.location)
         return [] if is_text else [EventFile(store, "", sizes[""], cache)]
     return [
         EventFile(store, path, size, cache)
@@ -118,10 +119,22 @@ def event_files(store: Store, sizes: dict[str, int], cache: Cache | None = None)
     ]
 
 
-def is_named_directly(store: Store) -> bool:
-    """Whether a store that is one file is a metric file. There, any name will do."""
-    name = store.location.replace("\\", "/").rpartition("/")[2].lower()
-    return name.endswith((".csv", ".tsv", ".json", ".jsonl")) and "tfevents" not in name
+def is_named_directly(path: str) -> bool:
+    """Whether a file that was asked for by itself may be a table. There, any name will do."""
+    name = path.replace("\\", "/").rpartition("/")[2].lower()
+    return name.endswith(_TABLES) and "tfevents" not in name
+
+
+def ancestors(folder: str) -> Iterator[str]:
+    """The folder itself, then each one above it, up to "" for the top."""
+    yield folder
+    while folder:
+        folder = folder.rpartition("/")[0]
+        yield folder
+
+
+def with_parents(folders: Iterable[str]) -> set[str]:
+    return {above for folder in folders for above in ancestors(folder)}
 
 
 def several_runs(store: Store, roots: list[str]) -> ValueError:

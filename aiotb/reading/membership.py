@@ -14,15 +14,15 @@ where a folder has no event files, and even then only its start is read.
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from functools import cache
 from posixpath import basename, dirname, join
 
 from aiotb.messages import warn
 from aiotb.reading.contents import Contents
 from aiotb.reading.event_file import EventFile
-from aiotb.reading.listing import event_files, is_named_directly, root_of
-from aiotb.reading.metric_files.metric_file import MetricFile, by_run
+from aiotb.reading.listing import ancestors, event_files, is_named_directly, root_of, with_parents
+from aiotb.reading.metric_files.metric_file import MetricFile, by_folder, the_one_among
 from aiotb.reading.text_logs import TextLogs
 from aiotb.reading.tool_folders import Found, set_apart
 from aiotb.storage import naming
@@ -38,7 +38,7 @@ _HEAD = 1 << 14  # bytes
 def runs_in(store: Store, sizes: dict[str, int]) -> dict[str, Found]:
     """The runs among the files of one listing, each under the path of its folder."""
     of_tools, sizes = set_apart(store, sizes)
-    membership = _Membership(store, sizes)
+    membership = _Membership(store, sizes, of_tools)
     members: dict[str, dict[str, int]] = defaultdict(dict, of_tools)
     for path, size in sizes.items():
         root = membership.root_of(path)
@@ -52,7 +52,7 @@ def below(top: str, path: str) -> str:
 
 
 class _Membership:
-    def __init__(self, store: Store, sizes: dict[str, int]) -> None:
+    def __init__(self, store: Store, sizes: dict[str, int], of_tools: Iterable[str]) -> None:
         self._store, self._sizes = store, sizes
         self._stated: dict[str, str] = {}  # the root that each of our own files names
         self._foreign: dict[str, list[EventFile]] = defaultdict(list)  # the others, by folder
@@ -65,7 +65,7 @@ class _Membership:
         self._ours = set(self._stated.values())
         # For each folder that is known to be in a run, the root of that run.
         self._roots = {root: root for root in self._ours}
-        self._above_ours = _with_parents(dirname(root) for root in self._ours if root)
+        self._above_ours = with_parents(dirname(root) for root in self._ours if root)
         self._has_points = cache(self._look_for_points)
         # The folders that have a numbered sibling. Beside train2, train is a run and not a split.
         self._renumbered = {join(dirname(folder), _stem(folder)) for folder in self._foreign}
@@ -73,6 +73,7 @@ class _Membership:
         self._group_metric_files()
         self._group_text_logs()
         self._group_journals()
+        self._group_common_names(of_tools)
 
     def root_of(self, path: str) -> str | None:
         if path in self._stated:
@@ -158,29 +159,40 @@ class _Membership:
 
     def _group_metric_files(self) -> None:
         """A metric file makes a run only if no event files lie in, below or above its folder."""
-        taken = _with_parents([*self._ours, *self._foreign])
-        runs, unfit = {}, []
-        for folder, path in by_run(self._sizes).items():
-            parent = _nearest(folder, self._roots)
-            if folder in taken or (parent is not None and not self._is_stray(parent)):
-                continue
-            reason = MetricFile(self._store, path).why_unfit()
-            if reason is None:
-                runs[folder] = folder
-                if parent is not None:
-                    del self._roots[parent]
-            else:
-                unfit.append(reason)
-        self._roots |= runs
-        if "" in self._sizes and is_named_directly(self._store):
-            self._roots[""] = ""
+        taken = with_parents([*self._ours, *self._foreign])
+        files = {
+            folder: the_one_among(self._store, paths)
+            for folder, paths in by_folder(self._sizes).items()
+            if folder not in taken
+            if (parent := _nearest(folder, self._roots)) is None or self._is_stray(parent)
+        }
+        if "" in self._sizes and is_named_directly(self._store.location):
+            files[""] = MetricFile(self._store, "")
+        self._of_common_names = {at: file for at, file in files.items() if file.has_common_name}
+        self._take({at: file for at, file in files.items() if not file.has_common_name})
+
+    def _group_common_names(self, of_tools: Iterable[str]) -> None:
+        """A sweep may keep a `log.txt` of its own, so such a file counts only above no run."""
+        tables = {at: file for at, file in self._of_common_names.items() if not file.is_console}
+        runs = [*self._roots, *of_tools, *(at for at, file in tables.items() if not file.why_unfit)]
+        above = with_parents(dirname(root) for root in runs if root)
+        self._take({at: file for at, file in tables.items() if at not in above})
+
+    def _take(self, files: dict[str, MetricFile]) -> None:
+        """Each file that is a table makes its folder a run, and one warning tells of the others."""
+        fit = {folder: folder for folder, file in files.items() if not file.why_unfit}
+        for parent in {_nearest(folder, self._roots) for folder in fit}:
+            if parent is not None and self._is_stray(parent):
+                del self._roots[parent]
+        self._roots |= fit
+        unfit = [file for file in files.values() if file.why_unfit and not file.is_console]
         if unfit:
             others = f" (and so for {len(unfit) - 1:,} more files)" * (len(unfit) > 1)
-            warn(f"not taken for a run: {unfit[0]}{others}", UserWarning)
+            warn(f"not taken for a run: {unfit[0].why_unfit}{others}", UserWarning)
 
     def _group_text_logs(self) -> None:
         """Outside an epoch's folder, a .log that lies above other runs is their console output."""
-        taken = _with_parents(self._roots)
+        taken = with_parents(self._roots)
         for path in sorted((path for path in self._sizes if path not in self._stated), key=dirname):
             folder = dirname(path)
             if _nearest(folder, self._roots) is not None:
@@ -215,17 +227,5 @@ def _in_words(name: str) -> str:
     return re.sub(r"\W", "_", name)
 
 
-def _ancestors(folder: str) -> Iterator[str]:
-    """The folder itself, then each one above it, up to "" for the top."""
-    yield folder
-    while folder:
-        folder = folder.rpartition("/")[0]
-        yield folder
-
-
 def _nearest(folder: str, among: Container[str]) -> str | None:
-    return next((above for above in _ancestors(folder) if above in among), None)
-
-
-def _with_parents(folders: Iterable[str]) -> set[str]:
-    return {above for folder in folders for above in _ancestors(folder)}
+    return next((above for above in ancestors(folder) if above in among), None)

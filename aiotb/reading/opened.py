@@ -23,7 +23,7 @@ from aiotb.attempts.journals import Journal, is_own_file, journals_by_folder
 from aiotb.attempts.labels import Change, Changes, Labelling, applied
 from aiotb.attempts.restarts import Survivors
 from aiotb.attempts.status import Attempt, Status, attempts_of, outcome_of_run
-from aiotb.errors import DamageWarning
+from aiotb.errors import DamageWarning, RestartWarning
 from aiotb.format import hparams, media
 from aiotb.format.points import Array, Definition, Key, Kind
 from aiotb.format.schema import Message
@@ -44,7 +44,7 @@ from aiotb.reading.listing import (
     several_runs,
 )
 from aiotb.reading.membership import runs_in
-from aiotb.reading.metric_files.metric_file import metric_file_of
+from aiotb.reading.metric_files.metric_file import MetricFile, metric_file_of
 from aiotb.reading.series import OWN_AXES, Series, along
 from aiotb.reading.source import Damage, Source
 from aiotb.reading.stored import Stored, load, reduced_series
@@ -63,10 +63,6 @@ _DECODERS: dict[Kind, Callable[[Message], Any]] = {
 }
 _MOST_REPORTS = 10  # for one file in one call
 _MOST_REMEMBERED = 4096  # answers of one run
-
-
-class RestartWarning(UserWarning):
-    """Another producer's file goes back over a key's steps, and was taken for a restart."""
 
 
 @public
@@ -528,7 +524,8 @@ def _sources(store: Store, sizes: dict[str, int], files: list[EventFile]) -> lis
     others = sorted(sizes.keys() - {file.path for file in files})
     text_logs = TextLogs(store, others, beside_events=bool(files))
     has_journals = any(path.endswith(".journal") for path in others)
-    has_other_logs = files or has_journals or text_logs.has_epochs()
+    is_text_log = "" in sizes and text_logs.files and MetricFile(store, "").is_console
+    has_other_logs = files or has_journals or is_text_log or text_logs.has_epochs()
     metric_file = None if has_other_logs else metric_file_of(store, sizes)
     return [text_logs] if metric_file is None else [metric_file, text_logs]
 

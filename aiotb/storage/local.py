@@ -15,7 +15,7 @@ from pathlib import Path
 from aiotb.messages import log
 from aiotb.pickles import restore
 from aiotb.storage import local_listing
-from aiotb.storage.store import Appender, Outline, Store
+from aiotb.storage.store import Appender, Outline, PathTest, Store
 
 if sys.platform != "win32":
     import fcntl
@@ -80,12 +80,12 @@ class LocalStore(Store):
         return False
 
     def walk(
-        self, directory: str = "", skip: Callable[[str], bool] | None = None
+        self, directory: str = "", skip: PathTest | None = None, also: PathTest | None = None
     ) -> dict[str, int]:
         self.follow_move()
         if os.path.isfile(self.location):
             return {"": os.path.getsize(self.location)}
-        return local_listing.walk(self, directory, skip)
+        return local_listing.walk(self, directory, skip, also)
 
     def outline(self, directory: str, skip: Callable[[str], bool] | None = None) -> Outline:
         self.follow_move()

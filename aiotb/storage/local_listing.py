@@ -9,12 +9,13 @@ import contextlib
 import errno
 import os
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from posixpath import join
 from typing import NamedTuple
 
-from aiotb.storage.store import Folder, Outline, Store, is_log_file
+from aiotb.storage.store import Folder, Outline, PathTest, Store, is_log_file
 from aiotb.storage.threads import overlapped
 
 _MOST_SHARES = 1000  # of a level's directories; handing one to a thread costs as much as listing it
@@ -29,7 +30,9 @@ class _Listed(NamedTuple):
     links: set[str]  # which of both are links
 
 
-def walk(store: Store, directory: str, skip: Callable[[str], bool] | None) -> dict[str, int]:
+def walk(
+    store: Store, directory: str, skip: PathTest | None, also: PathTest | None
+) -> dict[str, int]:
     """The size of each log file below the directory, by its path.
 
     It goes level by level, so that on slow storage all the directories of a level wait together.
@@ -37,10 +40,11 @@ def walk(store: Store, directory: str, skip: Callable[[str], bool] | None) -> di
     sizes: dict[str, int] = {}
     level, linked = [directory], {_resolved(store.describe(directory))}
     linked_files: list[str] = []
+    listed = partial(_listed, store, directory, also)
     while level:
         length = 1 + len(level) // _MOST_SHARES
         shares = [level[start : start + length] for start in range(0, len(level), length)]
-        found = overlapped(lambda share: [_listed(store, directory, one) for one in share], shares)
+        found = overlapped(lambda share: [listed(one) for one in share], shares)
         level = []
         for own_sizes, folders, links in chain.from_iterable(found):
             sizes |= own_sizes
@@ -54,7 +58,7 @@ def walk(store: Store, directory: str, skip: Callable[[str], bool] | None) -> di
     return sizes
 
 
-def _listed(store: Store, top: str, directory: str) -> _Listed:
+def _listed(store: Store, top: str, also: PathTest | None, directory: str) -> _Listed:
     found, prefix = _Listed({}, [], set()), directory and f"{directory}/"
     place = store.describe(directory)
     # Below the top, what vanishes or is closed to us is not part of the run.
@@ -67,7 +71,7 @@ def _listed(store: Store, top: str, directory: str) -> _Listed:
                 if not os.path.exists(entry):  # it dangles, or leads to itself
                     continue
                 found.links.add(path)
-            if entry.is_file() and is_log_file(place, entry.name):
+            if entry.is_file() and (is_log_file(place, entry.name) or (also and also(path))):
                 with contextlib.suppress(FileNotFoundError):
                     found.sizes[path] = entry.stat().st_size
             elif entry.is_dir():

@@ -1,11 +1,10 @@
 """A run that is kept in memory."""
 
-from collections.abc import Callable
 from pathlib import PurePosixPath
 from posixpath import join, split
 from typing import NoReturn
 
-from aiotb.storage.store import Appender, Store, is_log_file
+from aiotb.storage.store import Appender, PathTest, Store, is_log_file
 
 
 class MemoryRun:
@@ -31,12 +30,13 @@ class _MemoryStore(Store):
         """Memory is always ready."""
 
     def walk(
-        self, directory: str = "", skip: Callable[[str], bool] | None = None
+        self, directory: str = "", skip: PathTest | None = None, also: PathTest | None = None
     ) -> dict[str, int]:
         return {
             path: len(data)
             for path, data in self._files.copy().items()
-            if is_log_file(*split(path)) and PurePosixPath(path).is_relative_to(directory)
+            if is_log_file(*split(path)) or (also and also(path))
+            if PurePosixPath(path).is_relative_to(directory)
             if not (skip and any(skip(str(above)) for above in PurePosixPath(path).parents))
         }
 

@@ -15,7 +15,7 @@ from aiotb.messages import log
 from aiotb.pickles import is_for_another_process, restore
 from aiotb.storage import naming, urls
 from aiotb.storage.connection import Connection
-from aiotb.storage.store import BUCKET_INTERVAL, Appender, Segment, Store, is_log_file
+from aiotb.storage.store import BUCKET_INTERVAL, Appender, PathTest, Segment, Store, is_log_file
 
 _HUB_REPOSITORY = re.compile(r"(^|::)hf://(?!buckets/)")
 _HUB_INTERVAL = 300.0  # seconds, as between the commits of the Hub's own scheduler
@@ -63,7 +63,7 @@ class ObjectStore(Store):
             )
 
     def walk(
-        self, directory: str = "", skip: Callable[[str], bool] | None = None
+        self, directory: str = "", skip: PathTest | None = None, also: PathTest | None = None
     ) -> dict[str, int]:
         objects = self._connection.call(partial(_objects_below, directory, skip))
         if not (objects or skip):
@@ -71,7 +71,7 @@ class ObjectStore(Store):
         sizes = {
             path: size
             for path, size in objects.items()
-            if not path or is_log_file(*split(self.describe(path)))
+            if not path or is_log_file(*split(self.describe(path))) or (also and also(path))
             if not (skip and any(skip(str(above)) for above in PurePosixPath(path).parents[:-1]))
         }
         self._ahead.expect(sizes)

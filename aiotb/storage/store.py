@@ -20,8 +20,12 @@ BUCKET_INTERVAL = 30.0  # seconds; each interval costs a request, and leaves a f
 _PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 
 # The names that other tools give their metrics. Of several in one folder, the first is read.
-METRIC_FILES = ("trainer_state.json", "metrics.csv", "progress.csv", "results.csv", "metrics.json")
+_OWN_NAMES = ("trainer_state.json", "metrics.csv", "progress.csv", "results.csv", "metrics.json")
+COMMON_NAMES = ("trainer_log.jsonl", "scalars.json", "metrics.jsonl", "log.txt")  # above no run
+METRIC_FILES = _OWN_NAMES + COMMON_NAMES
 _IN_MLFLOW_RUN = re.compile(r"[/\\][0-9a-f]{32}[/\\](meta\.yaml\Z|(metrics|params|tags)[/\\])")
+
+PathTest = Callable[[str], bool]
 
 
 class Folder(NamedTuple):
@@ -83,10 +87,11 @@ class Store(ABC):
 
     @abstractmethod
     def walk(
-        self, directory: str = "", skip: Callable[[str], bool] | None = None
+        self, directory: str = "", skip: PathTest | None = None, also: PathTest | None = None
     ) -> dict[str, int]:
         """The path and size of every log file below `directory`, outside skipped directories.
 
+        `also` says which other files to list, by their paths.
         If the location is itself a file, its path is "". `FileNotFoundError` if nothing is there.
         """
 
@@ -147,11 +152,12 @@ class _Subfolder(Store):
         self._whole.prepare()
 
     def walk(
-        self, directory: str = "", skip: Callable[[str], bool] | None = None
+        self, directory: str = "", skip: PathTest | None = None, also: PathTest | None = None
     ) -> dict[str, int]:
         start = len(self._top) + 1
         skipped = None if skip is None else lambda path: len(path) > start and skip(path[start:])
-        sizes = self._whole.walk(self._path(directory), skipped)
+        others = None if also is None else lambda path: also(path[start:])
+        sizes = self._whole.walk(self._path(directory), skipped, others)
         return {path[start:]: size for path, size in sizes.items()}
 
     def parent(self) -> Store:

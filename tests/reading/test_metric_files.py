@@ -11,12 +11,20 @@ import pytest
 
 import aiotb
 from aiotb.cli import main
+from aiotb.errors import RestartWarning
+from aiotb.reading.live import LiveRuns
 from aiotb.storage import store_at
 from tests.support import foreign
+from tests.support.board import eventually
 from tests.support.buckets import Bucket
 from tests.support.runs import curve
 
 pytestmark = pytest.mark.filterwarnings("error::aiotb.DamageWarning")
+
+
+def lines(*rows):
+    return "".join(f"{json.dumps(row)}\n" for row in rows)
+
 
 LOSS = [(10, 0.5), (2000, 1234.25)]
 HISTORY = [{"step": 10, "epoch": 0.5, "loss": 0.5}, {"step": 2000, "epoch": 1, "loss": 1234.25}]
@@ -26,6 +34,13 @@ FILES = {
     "progress.csv": "loss,time/total_timesteps,algorithm\n0.5,10,PPO\n1234.25,2000,PPO\n",
     "results.csv": "     epoch,     loss\n        10,      0.5\n      2000,  1234.25\n",
     "trainer_state.json": json.dumps({"global_step": 2000, "log_history": HISTORY}, indent=2),
+    "metrics.jsonl": lines(*HISTORY),
+    "scalars.json": lines(*HISTORY),
+    "trainer_log.jsonl": lines(
+        {"current_steps": 10, "loss": 0.5, "eval_loss": None, "epoch": 0.01},
+        {"current_steps": 2000, "loss": 1234.25, "eval_loss": None, "epoch": 2.0},
+    ),
+    "log.txt": lines({"loss": 0.5, "epoch": 10}, {"loss": 1234.25, "epoch": 2000}),
     "metrics.json": '{"iteration": 10, "loss": 0.5}\n{"iteration": 2000, "loss": 1234.25}\n',
 }
 SAVED_AGAIN = {
@@ -36,6 +51,9 @@ SAVED_AGAIN = {
     "title": "Loss, by step\n\nsep=,\n" + TABLE,
     "padding": ' "step" , "loss" ,\n\n10, 0.5 ,\n,,\n "2000", "1234.25",\n',
     "units, and the header again": "step,loss\n-,nats\n10,0.5\nstep,loss\n2000,1234.25\n",
+    "sorted": "step,loss\n2000,1234.25\n10,0.5\n",
+    "Keras's gaps": "epoch,loss\n10,0.5\n11,NA\n2000,1234.25\n",
+    "other columns": "step,loss,top1\n10,0.5,1\ntop5;step;loss\n7;2000;1234,25\n",
     "index": ",step,loss\n0,10,0.5\n1,2000.0,1234.25\n",
     "thousands": 'step,loss\n10,0.5\n"2,000","1,234.25"\n',
     "decimal comma": "Step;Loss\n10;0,5\n2.000;1.234,25\n",
@@ -108,7 +126,10 @@ def test_a_file_that_gives_nothing_says_why(text, message):
         (TABLE + "3000,0,5\n", "line 4: it has 3 cells"),
         (TABLE + "30", "line 4: it breaks off"),
         (TABLE + ",7\n", "line 4: it has no 'step'"),
-        (TABLE + '1,"2\n3,4\n5,6\n', "line 4: a quote is not closed"),
+        (TABLE + '3000,"2\n', "line 4: a quote is not closed"),
+        ('step,loss\n1,"2\n10,0.5\n11,"3\n2000,"1234.25"\n', "line [24]: a quote is not closed"),
+        ('step,loss\n1,"2\n\n"10","0.5"\n2000,1234.25', "line 2: a quote is not closed"),
+        (TABLE + "loss,tick\n7,3000\n", "line 4: it has no 'step'"),
         ("step,loss,x\n10,0.5,\n20,#DIV/0!,1\n2000,1234.25,\n", "line 3: 'loss' is left out"),
         (json.dumps(HISTORY)[:-1] + ',\n{"st', "line 2: it is not JSON"),
         (FILES["metrics.json"] + '{"epoch": 1, "loss": 9}\n', "line 3: it has no 'iteration'"),
@@ -195,6 +216,8 @@ def test_following_gives_each_finished_row_once_though_the_file_is_rewritten():
             ("step,loss\n1,0.5\n2,0.25\n", [2], None),
             ("epoch,loss,step\n,0.5,1\n,0.25,2\n,0.125,3\n", [3], None),
             ("step,loss\n1,9\n", [1], 1),
+            ("step,loss\n1,9\n2,8\n3,7\n", [2, 3], None),
+            ("step,loss\n1,9\n2,8\n3,7\n2,6\n", [1, 2], 1),
         ]:
             save("run/metrics.csv", text)
             update = await anext(updates)
@@ -215,3 +238,141 @@ def test_the_commands_take_metric_files(command, capsys):
     out, err = capsys.readouterr()
     assert err == ""
     assert "loss" in out or name in ("check", "plot")
+
+
+def table(*steps):
+    return "step,loss\n" + "".join(f"{step},{row}\n" for row, step in enumerate(steps))
+
+
+def rows_of(*parts):
+    """Each part is some fields and their steps. A value is the number of its row."""
+    listed = [(fields.split(), step) for fields, steps in parts for step in steps]
+    numbered = enumerate(listed)
+    return lines(*({"step": step, **dict.fromkeys(names, row)} for row, (names, step) in numbered))
+
+
+RESTARTS = {
+    "from the start": (table(1, 2, 3, 4, 1, 2), [(1, 4), (2, 5)]),
+    "from a checkpoint": (table(1, 2, 3, 2, 3, 4), [(1, 0), (2, 3), (3, 4), (4, 5)]),
+    "twice": (table(1, 2, 3, 4, 3, 4, 2), [(1, 0), (2, 6)]),
+    "between two steps": (table(10, 20, 30, 15, 25), [(10, 0), (15, 3), (25, 4)]),
+    "below a header": (table(1, 2) + "loss,top1,step\n9,0,2\n", [(1, 0), (2, 9)]),
+    "other fields": (rows_of(("loss lr", [1, 2, 3]), ("loss top1", [1, 2])), [(1, 3), (2, 4)]),
+    "on one line": (json.dumps([{"step": n, "loss": n} for n in (1, 2, 1)]), [(1, 1)]),
+}
+NO_RESTARTS = {
+    "a repeated step": table(1, 2, 2, 3),
+    "shuffled": table(3, 1, 5, 2, 6, 4),
+    "a header above each row": table(1) + table(2) + table(3),
+    "steps within epochs": "epoch,step,loss\n0,1,1\n0,2,1\n1,1,1\n1,2,1\n",
+    "splits": "step,split,loss\n10,,1\n20,,1\n10,val,1\n30,,1\n",
+    "phases": "step,mode,loss\n10,a,1\n20,a,1\n1,b,1\n30,a,1\n2,b,1\n",
+    "validation last": rows_of(("loss lr", [10, 20, 30, 40]), ("loss top1", [1])),
+    "validation between": rows_of(
+        ("loss", [10, 20, 30]), ("loss top1", [1]), ("loss", [40, 50]), ("loss top1", [2])
+    ),
+}
+
+
+@pytest.mark.parametrize("form", RESTARTS)
+def test_steps_that_start_again_are_a_restart(form):
+    text, expected = RESTARTS[form]
+    save("run/metrics.csv", text)
+    assert main(["ingest", "ingested", "run/metrics.csv"]) == 0
+    with pytest.warns(RestartWarning, match="metrics.csv restarts 'loss'"):
+        aiotb.rewrite("run", "copy")
+    with pytest.warns(RestartWarning):
+        series = aiotb.read("run").scalars("loss")
+    assert [*zip(series.steps, series.values, strict=True)] == expected
+    assert curve("ingested", "loss") == curve("copy", "loss") == expected
+    raw = curve("run", "loss", raw=True)
+    assert raw == curve("ingested", "loss", raw=True)
+    assert len(raw) == len(expected) + series.superseded
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", NO_RESTARTS)
+def test_other_steps_that_go_back_lose_no_point(form):
+    save("run/metrics.csv", NO_RESTARTS[form])
+    assert main(["ingest", "ingested", "run/metrics.csv"]) == 0
+    raw = sorted(curve("run", "loss", raw=True))
+    assert sorted(curve("run", "loss")) == sorted(curve("ingested", "loss")) == raw
+    assert len(aiotb.read("ingested").attempts) == 1
+
+
+@pytest.mark.filterwarnings("ignore::aiotb.errors.RestartWarning")
+def test_a_live_sweep_sees_a_file_grow_and_restart():
+    sweep = LiveRuns(["runs"])
+    for steps, expected in [((1, 2), [1, 2]), ((1, 2, 3), [1, 2, 3]), ((1, 2, 3, 2), [1, 2])]:
+        save("runs/a/metrics.jsonl", rows_of(("loss", steps)))
+        eventually(lambda: sweep.look()["a"].scalars("loss").steps.tolist(), expected)
+
+
+def test_text_with_line_ends_stays_in_its_cell():
+    save("metrics.csv", 'a,step,b,loss\n"x\n1, 2\ny",10,"""z\n",0.5\n,2000,"\n",1234.25\n')
+    assert curve("metrics.csv", "loss") == LOSS
+
+
+def test_rays_step_and_its_ids_that_look_like_numbers():
+    row = "0.5,0,False,10,1234e567,10.128.100.200\n"
+    save("run/progress.csv", f"loss,epoch,done,training_iteration,trial_id,node_ip\n{row}")
+    assert aiotb.read("run").keys() == [("epoch", None), ("loss", None)]
+    assert curve("run", "loss") == [(10, 0.5)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_common_name_counts_only_for_a_table_with_no_run_below_it():
+    for folder in ("", "a", "b", "c", "c/seed", "d", "e"):
+        save(f"runs/{folder}/log.txt", FILES["log.txt"])
+    save("runs/a/x/metrics.csv", TABLE)
+    foreign.write("runs/b/x", [foreign.scalar("loss", 5, 1)])
+    save("runs/d/x/log.txt", 'starting\nEpoch 1, loss 0.5\n{"epoch": 1, "loss": 3}\ndone\n')
+    save("runs/e/metrics.json", '{"accuracy": 0.9}')
+    save("runs/empty/log.txt", "")
+    assert list(aiotb.read_runs("runs")) == ["a/x", "b/x", "c/seed", "d", "e"]
+    assert curve("runs/d", "loss") == curve("runs/e", "loss") == LOSS
+    save("runs/c/other/metrics.jsonl", FILES["metrics.jsonl"])
+    with pytest.raises(ValueError, match="holds 2 runs"):
+        aiotb.read("runs/c")
+
+
+def test_llamafactorys_log_is_ahead_of_its_checkpoints_which_have_its_hparams():
+    save("run/trainer_log.jsonl", FILES["trainer_log.jsonl"])
+    save("run/checkpoint-10/trainer_state.json", state(10))
+    save("run/checkpoint-10/args.json", '{"lr": 1}')
+    assert (curve("run", "loss"), aiotb.read("run").hparams) == (LOSS, {"lr": 1})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["history.csv", "training.log", "out.jsonl"])
+@pytest.mark.parametrize("in_bucket", [False, True])
+def test_a_glob_finds_a_table_of_any_name(name, in_bucket):
+    top = f"{Bucket().url}/runs" if in_bucket else "runs"
+    for path in (f"a/{name}", f"b/{name}", "a/metrics.csv", "summary.csv"):
+        store_at(top).put(path, TABLE.encode())
+    found = aiotb.read_runs(f"{top}/*/{name}").scalars("loss")
+    assert {run: each.steps.tolist() for run, each in found.items()} == {
+        f"a/{name}": [10, 2000],
+        f"b/{name}": [10, 2000],
+    }
+    assert list(aiotb.read_runs(f"{top}/*")) == ["a"]
+    assert list(aiotb.read_runs(f"{top}/b/*")) == [name]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+@pytest.mark.parametrize("options", ["", "--wide", "--key=accuracy"])
+def test_exports_go_back_in_with_their_splits_and_axes(suffix, options):
+    with aiotb.SyncLogger("run") as logger:
+        logger.define("accuracy", x="tokens")
+        logger.series("accuracy", [0.5, 0.75], [5, 10], split="val")
+        for name in ("tokens", "run", "step", "count", "-loss"):
+            logger.series(name, [100.5, 250], [0, 10])
+    assert main(["export", "run", *options.split(), "-o", f"points.{suffix}"]) == 0
+    assert main(["ingest", "again", f"points.{suffix}"]) == 0
+    again = aiotb.read("again")
+    assert curve("again", "accuracy", "val") == [(5, 0.5), (10, 0.75)]
+    x = "tokens" if options == "--wide" else None  # only the long form names each key's axis
+    assert again.scalars("accuracy", "val", x=x).x.tolist() == [100.5, 250]
+    if "--key" not in options:
+        assert again.keys() == aiotb.read("run").keys()
+        assert all(curve("again", *key) == curve("run", *key) for key in again.keys())

@@ -13,6 +13,7 @@ from rich.text import Text
 from aiotb.attempts.status import BAD_ENDS
 from aiotb.cli import flags, terminal
 from aiotb.cli.show.tables import key_by_key, run_by_run, run_table
+from aiotb.errors import RestartWarning
 from aiotb.format.escapes import printable_lines
 from aiotb.format.media.tables import Cell, columns_of
 from aiotb.format.points import STALLS, Key
@@ -22,7 +23,7 @@ from aiotb.queries.keys import interest, keys_by_run
 from aiotb.queries.monitored import Stall
 from aiotb.queries.summaries import Latest, Story, Summary
 from aiotb.queries.verdict import Launch, what_ended, where_in, with_cause
-from aiotb.reading.opened import OpenRun, RestartWarning
+from aiotb.reading.opened import OpenRun
 from aiotb.render.tables import plain, status_line
 from aiotb.render.wording import counted, duration, label, setting, shortened, some
 

@@ -39,11 +39,11 @@ _LONG_INTEGER = f"an integer in it is longer than the limit of {_MOST_DIGITS} di
 _EXPONENT_FORM = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)[eE]([-+]\d+|\d\d?)\Z", re.ASCII)
 
 
-def beside(store: Store, metric_file: str) -> dict[str, Any]:
-    """The hparams in the metric file's folder, or else at the top of the run. Empty if none."""
+def beside(store: Store, metric_files: list[str]) -> dict[str, Any]:
+    """The hparams in a metric file's folder, or else at the top of the run. Empty if none."""
     try:
-        home = store if metric_file else store.parent()  # the store may be the file itself
-        listed = {folder: home.names(folder) for folder in (dirname(metric_file), "")}
+        home = store if metric_files[0] else store.parent()  # the store may be the file itself
+        listed = {folder: home.names(folder) for folder in (*map(dirname, metric_files), "")}
     except OSError:  # a file may be readable where its folder cannot be listed
         return {}
     for folder, names in listed.items():

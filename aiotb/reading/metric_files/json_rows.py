@@ -40,7 +40,7 @@ def of_line(number: int, line: str) -> Iterator[Row | Fault]:
         try:
             yield _row(number, _decoded(line.removesuffix(",")))
         except (ValueError, ArithmeticError, RecursionError) as error:
-            yield Fault(number, _explained(error))
+            yield Fault(number, explained(error))
 
 
 def of_document(lines: Lines) -> Iterator[Row | Fault]:
@@ -62,7 +62,7 @@ def of_document(lines: Lines) -> Iterator[Row | Fault]:
             value, end = _DECODER.raw_decode(text, start)
         except (ValueError, ArithmeticError, RecursionError) as error:
             number += text.count("\n", start, getattr(error, "pos", start))
-            yield Fault(number, f"{_explained(error)}, so it is read no further")
+            yield Fault(number, f"{explained(error)}, so it is read no further")
             return
         yield from (_row(number, each) for each in _unwrapped(value))
 
@@ -108,7 +108,7 @@ def _decoded(line: str) -> Any:
             raise error from None
 
 
-def _explained(error: Exception) -> str:
+def explained(error: Exception) -> str:
     match error:
         case json.JSONDecodeError():
             return f"it is not JSON ({error.msg.removesuffix(' at')} at column {error.colno})"

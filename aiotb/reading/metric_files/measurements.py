@@ -2,26 +2,25 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
-from aiotb.format.points import LOWEST_STEP
-from aiotb.reading.metric_files import csv_rows, json_rows
-from aiotb.reading.metric_files.text import (
-    STEP_COLUMNS,
-    Fault,
-    Lines,
-    Row,
-    distinct,
-    no_step,
-    step_column,
-    trimmed,
-    why_unreadable,
-)
+from aiotb.format.points import LOWEST_STEP, Key
+from aiotb.reading.metric_files import csv_rows, json_rows, text
+from aiotb.reading.metric_files.text import Fault, Lines, Row, distinct, no_step
 from aiotb.settings import inputs
 from aiotb.storage.store import METRIC_FILES
 
+_STEP_COLUMNS = (
+    *("step", "global_step", "iteration"),
+    *("training_iteration", "current_steps", "time/total_timesteps"),  # Ray, LlamaFactory, SB3
+    "epoch",
+)
+_OF_A_POINT = {"name", "value", "run", "rank", "epoch", "x_name", "x"}
+_PHASES = "mode", "phase", "stage", "type"  # fields that tell rows of training from others
+_WIDE_TITLE = re.compile(r"(?:key/(?=(?:run|step|time)\Z))?(.+?)(?: \(([\w/.-]+)\))?", re.DOTALL)
 _NUMBER = re.compile(
     rf"[+-]?(\d++(\.\d*+)?|\.\d++)(e[+-]?\d++)?|{json_rows.NOT_FINITE}", re.IGNORECASE | re.ASCII
 )
@@ -31,100 +30,146 @@ class Measurement(NamedTuple):
     """What one row says: the values of one step."""
 
     line: int
-    values: dict[str, float]
+    header: int
+    values: dict[Key, float]
     step: int
-    split: str | None
+    epoch: float  # or 0
     weight: int
     wall_time: float | None
-    origin: str | None
-    """The run and the rank that an exported point came from."""
-    left_out: list[str]
-    """The fields that hold something other than a number."""
-    remarks: list[str]
-    """What else is not taken as it was written."""
+    origin: str  # the run and the rank that it came from
+    kind: Hashable  # the same for all rows that have the same fields, origin and phase
+    axis: tuple[str, float] | None  # an exported point's place on another key
 
 
 def measurements(
-    text: TextIO, file_name: str, step_key: str | None = None, *, live: bool = False
+    source: TextIO,
+    file_name: str,
+    step_key: str | None = None,
+    *,
+    live: bool = False,
+    tells_all_text: bool = False,
 ) -> Iterator[Measurement | Fault]:
-    """Each row of CSV or JSON as a measurement, or as the reason why it makes none."""
+    """Each row of CSV or JSON as a measurement, or as the reason why it makes none.
+
+    Each remark is made once. A field of nothing but text draws one only with `tells_all_text`.
+    """
     name = file_name.lower()
     # Whether it is a known tool's own CSV file, whose conventions can be relied on.
     by_tool = name in METRIC_FILES and name.endswith(".csv")
-    steps = _StepFinder(STEP_COLUMNS if step_key is None else [step_key])
-    for row in _rows(text, steps.wanted, live=live, by_tool=by_tool):
-        if isinstance(row, Fault):
-            yield row
-            continue
+    reader = _Reader(_STEP_COLUMNS if step_key is None else [step_key], by_tool, tells_all_text)
+    for row in _rows(Lines(source), reader.step_columns, live=live, by_tool=by_tool):
         try:
-            yield _measurement(row, steps, by_tool)
-        except (ValueError, TypeError) as error:
-            yield Fault(row.line, str(error))
-        except ArithmeticError:
-            yield Fault(row.line, "a number's exponent is too large")
+            yield row if isinstance(row, Fault) else reader.measurement(row)
+        except (ValueError, TypeError, ArithmeticError) as error:
+            yield Fault(row.line, json_rows.explained(error))
+        yield from reader.remarks
+        reader.remarks.clear()
 
 
 def _rows(
-    text: TextIO, step_columns: Sequence[str], *, live: bool, by_tool: bool
+    lines: Lines, step_columns: Sequence[str], *, live: bool, by_tool: bool
 ) -> Iterator[Row | Fault]:
-    """The rows of CSV, JSON Lines or a JSON document, and the faults between them.
+    """The rows of CSV, JSON Lines or a JSON document. The first object or header decides which.
 
     Lines above a CSV header are a title, but lines above JSON are faults, so a verdict on them must
     wait. `live` text cannot wait: there they are faults at once.
     """
-    lines = Lines(text)
     above: list[Row | Fault] = []
     unfit_header: Fault | None = None
     for line in lines:
-        start = trimmed(line)
+        start = text.trimmed(line)
         if json_rows.begins_document(start):
             yield from json_rows.of_document(lines)
             continue
         if start.startswith("{"):
             yield from above
-            yield from json_rows.of_line(lines.number, line)
-            for later in lines:
-                yield from json_rows.of_line(lines.number, later)
+            for each in chain([line], lines):
+                yield from json_rows.of_line(lines.number, each)
             return
         header = csv_rows.header_in(line, step_columns)
-        if header is not None:
-            yield from csv_rows.below(header, lines, live=live, by_tool=by_tool)
+        if header and header.step_at is not None:
+            yield from csv_rows.below(header, lines, step_columns, live=live, by_tool=by_tool)
             return
-        if unfit_header is None and _has_columns(line):
+        if header and unfit_header is None and not text.why_unreadable(line):
             unfit_header = Fault(lines.number, f"as a header of CSV, {no_step(step_columns)}")
-            if live:
-                yield unfit_header
-                continue
-        above += json_rows.of_line(lines.number, line)
+            above.append(unfit_header)
+        else:
+            above += json_rows.of_line(lines.number, line)
         if live:
             yield from above
             above.clear()
     yield from above if live or unfit_header is None else [unfit_header]
 
 
-def _has_columns(line: str) -> bool:
-    cells = (csv_rows.split(line, delimiter) for delimiter in csv_rows.DELIMITERS)
-    return not why_unreadable(line) and any(len([*filter(None, each)]) > 1 for each in cells)
+class _Reader:
+    """Makes a measurement of each row, and knows what the rows above it have settled."""
 
+    def __init__(self, step_columns: Sequence[str], by_tool: bool, tells_all_text: bool) -> None:
+        self.step_columns = step_columns
+        self._by_tool, self._tells_all_text = by_tool, tells_all_text
+        self._place: int | None = None  # in `step_columns`, of the one that the rows have used
+        self._origins: dict[Key, str] = {}  # the first of each key
+        self._first_text: dict[str, int] = {}  # for each field, where it is first no number
+        self._numeric: set[str] = set()
+        self.remarks: list[Fault] = []  # those that are due
+        self._remarked: set[str] = set()
 
-def not_a_number(name: str) -> str:
-    return f"{name!r:.200} is left out where it is not a number"
+    def measurement(self, row: Row) -> Measurement:
+        fields, remarks, axis = row.fields, list[str](), None
+        is_wide = list(islice(fields, 2)) == ["run", "step"]  # as `export --wide` gives it
+        step = self._step(fields, remarks)
+        run = fields.pop("run") if isinstance(fields.get("run"), str) else None
+        is_wide = is_wide and run is not None
+        split = fields.pop("split", None)
+        split = None if split is None else inputs.name(split, "split")
+        has_weight = not (self._by_tool or is_wide)  # there, "count" is a metric like any other
+        count = _integer(fields.pop("count", None), "count", 1) if has_weight else None
+        wall_time = _wall_time(fields.pop("wall_time", None))
+        rank = _number(fields.get("rank"))
+        if isinstance(fields.get("name"), str) and "value" in fields:  # a point of `export`'s
+            x_name, x = fields.get("x_name"), _number(fields.get("x"))
+            if x_name not in (None, "step", "time") and isinstance(x, float | Decimal):
+                axis = str(x_name), float(x)
+            others = (each for each in fields.items() if each[0] not in _OF_A_POINT)
+            fields = distinct([(fields["name"], fields["value"]), *others])
+        else:
+            rank = None  # it may be a metric
+        numbers, left_out = _values(fields, remarks)
+        if left_out and not numbers:
+            raise ValueError("it has no number to log")
+        values = {_key(name, split, is_wide): value for name, value in numbers.items()}
+        origin = repr((run, rank or 0))
+        if run is not None and {self._origins.setdefault(key, origin) for key in values} - {origin}:
+            remarks.append("points of several runs or ranks are mixed into one curve")
+        for remark in remarks:
+            self._remark(row.line, remark)
+        self._remark_on_text(row.line, numbers, left_out)
+        kind = frozenset(values), origin, *(str(fields[at]) for at in _PHASES if at in left_out)
+        epoch, weight = numbers.get("epoch", 0), count or 1
+        return Measurement(
+            row.line, row.header, values, step, epoch, weight, wall_time, origin, kind, axis
+        )
 
+    def _remark_on_text(self, line: int, numbers: dict[str, float], left_out: list[str]) -> None:
+        self._numeric.update(numbers)
+        for name in left_out:
+            self._first_text.setdefault(name, line)
+        for name in [*left_out, *(self._first_text.keys() & numbers.keys())]:
+            if self._tells_all_text or name in self._numeric:
+                remark = f"{name!r:.200} is left out where it is not a number"
+                self._remark(self._first_text[name], remark)
 
-class _StepFinder:
-    """Rows of JSON may differ in their fields, and yet all must count their steps in one unit."""
+    def _remark(self, line: int, remark: str) -> None:
+        if remark not in self._remarked:
+            self._remarked.add(remark)
+            self.remarks.append(Fault(line, remark, is_remark=True))
 
-    def __init__(self, wanted: Sequence[str]) -> None:
-        self.wanted = wanted
-        self._place: int | None = None  # in `wanted`, of the column that the rows so far have used
-
-    def take(self, fields: dict[str, Any], remarks: list[str]) -> int:
-        """Remove the step from the fields, and return it."""
-        first_choice = self.wanted[0]
-        found = (0, first_choice) if first_choice in fields else step_column(fields, self.wanted)
+    def _step(self, fields: dict[str, Any], remarks: list[str]) -> int:
+        """Take the step out of the fields. Rows may differ, but must all count in one unit."""
+        wanted = self.step_columns
+        found = (0, wanted[0]) if wanted[0] in fields else text.step_column(fields, wanted)
         if found is None or (self._place is not None and found[0] > self._place):
-            expected = self.wanted if self._place is None else [self.wanted[self._place]]
-            raise ValueError(no_step(expected))
+            raise ValueError(no_step(wanted if self._place is None else [wanted[self._place]]))
         place, name = found
         step = _integer(fields.pop(name), "step", LOWEST_STEP)
         if step is None:
@@ -135,28 +180,10 @@ class _StepFinder:
         return step
 
 
-def _measurement(row: Row, steps: _StepFinder, by_tool: bool) -> Measurement:
-    fields, remarks = row.fields, list[str]()
-    step = steps.take(fields, remarks)
-    split = fields.pop("split", None)
-    split = None if split is None else inputs.name(split, "split")
-    # In a tool's own table, "count" is a metric like any other.
-    count = None if by_tool else _integer(fields.pop("count", None), "count", 1)
-    wall_time = _wall_time(fields.pop("wall_time", None))
-    origin = None
-    if isinstance(fields.get("name"), str) and "value" in fields:  # one point, as `export` gives it
-        point = fields.pop("name"), fields.pop("value")
-        run, rank = fields.pop("run", None), _number(fields.pop("rank", None))
-        origin = repr((run, rank or 0))
-        for derived in ("epoch", "x_name", "x"):
-            fields.pop(derived, None)
-        fields = distinct([point, *fields.items()])
-    values, left_out = _values(fields, remarks)
-    if left_out and not values:
-        raise ValueError("it has no number to log")
-    return Measurement(
-        row.line, values, step, split, count or 1, wall_time, origin, left_out, remarks
-    )
+def _key(name: str, split: str | None, is_wide: bool) -> Key:
+    """A wide sheet has "loss (val)" for a key with a split, and "key/run" for one named "run"."""
+    title = _WIDE_TITLE.fullmatch(name) if is_wide and split is None else None
+    return Key(title[1], title[2]) if title else Key(name, split)
 
 
 def _values(fields: dict[str, Any], remarks: list[str]) -> tuple[dict[str, float], list[str]]:

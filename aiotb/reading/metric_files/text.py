@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TextIO
 
 LONGEST_LINE = 1 << 20  # characters
-STEP_COLUMNS = ("step", "global_step", "iteration", "time/total_timesteps", "epoch")
 
 _UNDECODED = re.compile("[\0\udc80-\udcff]")  # what errors="surrogateescape" and UTF-16 leave
 
@@ -13,6 +12,7 @@ _UNDECODED = re.compile("[\0\udc80-\udcff]")  # what errors="surrogateescape" an
 class Row(NamedTuple):
     line: int
     fields: dict[str, Any]
+    header: int = 0  # in CSV, the line of the header above it
 
 
 class Fault(NamedTuple):
@@ -20,6 +20,7 @@ class Fault(NamedTuple):
 
     line: int
     reason: str
+    is_remark: bool = False  # the line is used all the same, but not just as it was written
 
 
 class Lines(Iterator[str]):
@@ -29,15 +30,20 @@ class Lines(Iterator[str]):
         self.number = 0
         self.latest = ""
         self._text = text
+        self._put_back: list[str] = []  # the next line is the last
 
     def __next__(self) -> str:
         while is_too_long(self.latest):  # pass over the rest of a line that was cut off
             self.latest = self._text.readline(LONGEST_LINE + 1)
-        self.latest = self._text.readline(LONGEST_LINE + 1)
-        if not self.latest:
+        line = self._put_back.pop() if self._put_back else self._text.readline(LONGEST_LINE + 1)
+        if not line:
             raise StopIteration
-        self.number += 1
-        return self.latest
+        self.number, self.latest = self.number + 1, line
+        return line
+
+    def put_back(self, lines: list[str]) -> None:
+        self._put_back += reversed(lines)
+        self.number -= len(lines)
 
     def rest(self) -> str:
         """All the text from the start of the latest line on, with nothing cut off."""
