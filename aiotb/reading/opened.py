@@ -360,7 +360,8 @@ class OpenRun:
         for source in self.sources:
             for key in source.keys():
                 source.series(key, raw=True)
-        return [each for log in (*self.listing.files, *self.sources) for each in log.damage]
+        logs: list[EventFile | Source] = [*self.listing.files, *self.sources]
+        return [each for log in logs for each in log.damage]
 
     @property
     def superseded(self) -> int:

@@ -191,7 +191,8 @@ class WandbContents:
                 self._configure(record.config)
             case "metric":
                 name = record.metric.name or record.metric.glob_name
-                self.metrics.setdefault(name, _Record().metric).MergeFrom(record.metric)
+                self.metrics.setdefault(name, _Record().metric)
+                self.metrics[name].MergeFrom(record.metric)
             case "stats":
                 self._saw_life(record.stats.timestamp.seconds)
             case "telemetry":
