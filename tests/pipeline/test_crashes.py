@@ -2,13 +2,15 @@
 
 import os
 import signal
+import subprocess
 import sys
 import textwrap
 
+import numpy as np
 import pytest
 
 import aiotb
-from tests.support.processes import run_python
+from tests.support.processes import run_python, script
 from tests.support.runs import curve, line
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="crashes are recorded on POSIX")
@@ -99,6 +101,7 @@ def test_a_report_that_the_program_logged_as_text_is_no_crash(tmp_path):
     [
         "faulthandler.enable(); logger = opened()",
         "logger = opened(); faulthandler.enable()",
+        "logger = opened(); faulthandler.is_enabled() or faulthandler.enable()",
         "logger = opened(); faulthandler.enable(); opened(path='other').close()",
     ],
 )
@@ -180,3 +183,42 @@ def test_an_exit_that_is_caught_behaves_as_ever(tmp_path):
     with aiotb.SyncLogger(tmp_path), pytest.raises(SystemExit) as caught:
         sys.exit(3)
     assert (caught.value.code, aiotb.read(tmp_path).status) == (3, "finished")
+
+
+def test_an_exit_takes_any_object(tmp_path):
+    losses = np.arange(3)
+    with pytest.raises(SystemExit) as caught, aiotb.SyncLogger(tmp_path):
+        sys.exit(losses)
+    assert (caught.value.code is losses, aiotb.read(tmp_path).status) == (True, "failed")
+
+
+def test_an_exit_that_was_caught_does_not_fail_a_module(tmp_path):
+    source = "logger = opened()\ntry: sys.exit(1)\nexcept SystemExit: pass\nraise SystemExit"
+    module = os.path.basename(script(tmp_path, PRELUDE + source)).removesuffix(".py")
+    subprocess.run([sys.executable, "-m", module], cwd=tmp_path, check=True, timeout=60)
+    assert aiotb.read(tmp_path / "run").status == "finished"
+
+
+def test_a_forked_child_that_fails_leaves_its_run_failed(tmp_path):
+    source = """
+        import multiprocessing
+
+        def work(name):
+            global logger
+            logger = opened(path=name)
+            try:
+                1 / (name == "returns")
+            except ZeroDivisionError:
+                if name == "raises":
+                    raise
+                sys.exit(3)
+
+        for name in ("returns", "raises", "exits"):
+            child = multiprocessing.get_context("fork").Process(target=work, args=[name])
+            child.start()
+            child.join()
+    """
+    run(tmp_path, source, 0)
+    statuses = {name: each.status for name, each in aiotb.read_runs(tmp_path).items()}
+    assert statuses == {"returns": "finished", "raises": "failed", "exits": "failed"}
+    assert "ZeroDivisionError" in aiotb.read(tmp_path / "exits").error

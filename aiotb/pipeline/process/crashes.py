@@ -15,8 +15,10 @@ import os
 import signal
 import sys
 import weakref
+from collections.abc import Callable
 
 from aiotb.pipeline.process import lifecycle, signals
+from aiotb.pipeline.process.wrapping import Wrapping
 from aiotb.storage import Store
 from aiotb.storage.local import LocalStore
 
@@ -50,6 +52,8 @@ class _Target:
         self._file = weakref.ref(file)
         faulthandler.enable(file, all_threads=False)  # reading a running thread's stack can crash
         self._handlers = _handlers()
+        self._hiding = Wrapping(faulthandler, "is_enabled", self._is_enabled_by_program)
+        self._hiding.apply()
 
     def point_at(self, path: str) -> None:
         with contextlib.suppress(OSError):  # deleted already, or no descriptor is left
@@ -64,8 +68,13 @@ class _Target:
             if _handlers() != self._handlers:
                 return False
             faulthandler.disable()
+        self._hiding.undo()
         os.close(self._descriptor)
         return True
+
+    def _is_enabled_by_program(self, is_enabled: Callable[[], bool]) -> bool:
+        """A program that enables it only if nobody has must still get its report."""
+        return self._file() is None and is_enabled()
 
 
 def watch(user: object, store: Store) -> None:

@@ -55,8 +55,9 @@ class _Exit(NamedTuple):
     """A call of `sys.exit`, which the program may yet catch."""
 
     reason: _Reason
+    code: int
     root: FrameType
-    """The outermost frame of the main thread."""
+    """The program's outermost frame on the main thread."""
     position: int
     """The instruction that this frame was at."""
 
@@ -98,9 +99,10 @@ class Witness:
             is_fault = error is not None and not isinstance(error, _ENDS_OF_LOOPS)
             if error is not None and is_fault and _fingerprint(error) not in self._older:
                 return _Reason.of(error)
-        last = _last_exit
-        is_news = last is not None and last is not self._exit_before
-        return last.reason if last and is_news and last.has_ended_the_program() else _Reason()
+        last = None if _last_exit is self._exit_before else _last_exit
+        if lifecycle.is_exiting and (code := _exit_code_of_child()):
+            return last.reason if last and last.code == code else _Reason.of(SystemExit(code))
+        return last.reason if last and last.has_ended_the_program() else _Reason()
 
     def _stacks_at_sigterm(self) -> str:
         """The main thread's stack and then, if another one made the logger, that one's."""
@@ -138,14 +140,31 @@ def _noting_the_exit(original: Callable[..., Any], *arguments: Any, **keywords: 
                 last_line = "".join(traceback.format_exception_only(error))
                 text = f"Traceback (most recent call last):\n{frames}{last_line}"
                 reason = reason._replace(error=text)
-            _last_exit = _Exit(reason, root, root.f_lasti)
+            _last_exit = _Exit(reason, _exit_code_of(error), root, root.f_lasti)
         raise
 
 
 def _root_of(frame: FrameType) -> FrameType:
-    while frame.f_back is not None:
-        frame = frame.f_back
-    return frame
+    """`python -m` puts frames of `runpy` around the program, and those never move."""
+    frames = [each for each, _ in traceback.walk_stack(frame)]
+    return next((each for each in frames[::-1] if each.f_globals.get("__name__") != "runpy"), frame)
+
+
+def _exit_code_of(error: SystemExit) -> int:
+    """Python prints any other object than these, and exits with 1."""
+    return (error.code or 0) if isinstance(error.code, int | None) else 1
+
+
+def _exit_code_of_child() -> int | None:
+    """The code that a forked child of `multiprocessing` is leaving with. Ask in an exit hook.
+
+    Since Python 3.12.4, the child has dropped its exception by then.
+    """
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        package, _, module = str(frame.f_globals.get("__name__")).partition(".")
+        if package == "multiprocessing" and module != "util":
+            return frame.f_locals.get("code") if module in ("popen_fork", "forkserver") else None
+    return None
 
 
 def _uncaught() -> BaseException | None:
@@ -165,9 +184,9 @@ def _status_of(error: BaseException) -> _Status:
     if _comes_from_sigterm(error):
         return "interrupted"
     if isinstance(error, SystemExit):
-        if error.code in _EXIT_CODES_OF_SIGNALS:
+        if _exit_code_of(error) in _EXIT_CODES_OF_SIGNALS:
             return "interrupted"
-        return "finished" if error.code in (None, 0) else "failed"
+        return "failed" if _exit_code_of(error) else "finished"
     # What remains beside `Exception` is Ctrl-C and each event loop's cancellation.
     return "failed" if isinstance(error, Exception) else "interrupted"
 
