@@ -40,7 +40,7 @@ if __name__ == "__main__":
     for job in jobs:
         job.result()
 
-    leaderboard = ("compare", sweep, "--key", "reward", "--split", "eval", "--sort", "reward")
+    leaderboard = ("compare", sweep, "--key", "reward", "--split", "eval")
     show(*leaderboard)
-    show(*leaderboard, "--group-by", "lr")
+    show(*leaderboard, "--over", "seed", "--baseline", f"lr={RATES[0]}")
     print(f"\nTo see the curves: {shlex.join([sys.executable, '-m', 'aiotb', 'board', sweep])}")

@@ -1,6 +1,9 @@
 """Every example and snippet runs. Those that need a framework do so in tests/heavy."""
 
 import re
+import shlex
+import subprocess
+import sys
 
 import pytest
 
@@ -24,11 +27,12 @@ OUTCOMES = {
     "cartpole.py": r"a reward of \d+ after 100 updates",
     "classic_loop.py": r"50 steps, down to a loss of 0.000\d+; 30 set aside",
     "digits.py": r"(?is)best epoch.*tensorboard --logdir",
-    "sweep.py": r"(?s)killed at step 27.*--group-by lr\nlr .*?\n0\.3 .*aiotb board",
+    "sweep.py": r"(?s)killed at step 27.*--baseline lr=0.03\nlr .*?\n0\.3 .*aiotb board",
     "trio_rollouts.py": r"20 steps of 100 rollouts",
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "example",
     [path for path in sorted(ROOT.glob("examples/*.py")) if not imports(path.read_text())],
@@ -39,15 +43,42 @@ def test_an_example_runs(tmp_path, example):
     assert all(found.keys() for found in aiotb.read_runs(tmp_path).values())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def light_blocks(page):
+    return [source for source in blocks(page) if not imports(source)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if light_blocks(page) or commands(page)],
+    ids=lambda path: path.name,
+)
 def test_a_pages_snippets_run(tmp_path, page):
-    if sources := [source for source in blocks(page) if not imports(source)]:
-        run_blocks(tmp_path, sources)
+    """A page with commands alone looks at the sweep that the page on comparing makes."""
+    run_blocks(tmp_path, light_blocks(page) or blocks(ROOT / "docs/comparing-runs.md")[:1])
     for command in commands(page):
         if command[1] == "board":  # it serves until it is ended
             with board_command(*command[2:], cwd=tmp_path):
                 continue
         run(tmp_path, "-m", *command)
+
+
+@pytest.mark.slow
+def test_the_readme_shows_what_its_commands_print(tmp_path):
+    """Figures vary from run to run, and with them the winner's margin. So does the host."""
+
+    def shape(text):
+        return re.sub(r"-?[\d.]+", "0", re.sub(r", on \S+|within noise|better", "", text)).split()
+
+    run(tmp_path, ROOT / "examples/sweep.py", "made")
+    next((tmp_path / "made").iterdir()).rename(tmp_path / "sweep")
+    crash = [sys.executable, ROOT / "examples/cartpole.py", "crashed", "--crash-at=20"]
+    assert subprocess.run(crash, cwd=tmp_path, capture_output=True).returncode == 1
+    sessions = [block.partition("\n") for block in blocks(ROOT / "README.md", "console")]
+    assert len(sessions) == 3
+    for command, _, shown in sessions:
+        printed = run(tmp_path, "-m", *shlex.split(command)[1:])
+        assert shape(printed)[: len(shape(shown))] == shape(shown)
 
 
 @pytest.mark.parametrize(
