@@ -1,5 +1,6 @@
 """The threads that writing depends on, and those that overlap the waits for slow storage."""
 
+import _thread
 import selectors
 import sys
 import threading
@@ -7,13 +8,15 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # For their event loops. Unlike epoll, poll keeps no state in the kernel for a fork to disturb.
 OwnSelector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+# gevent leaves this one alone. Its own locks may raise in a thread that waits for another thread.
+RealLock = _thread.RLock  # type: ignore[attr-defined, unused-ignore]
 
 _MOST_AT_ONCE = 48
 _WAITS_IN_A_ROW = 3  # a busy machine can hold up any one call
@@ -22,7 +25,8 @@ _WAITS_IN_A_ROW = 3  # a busy machine can hold up any one call
 class RealThread(threading.Thread):
     def __init__(self, target: Callable[[], object], name: str) -> None:
         super().__init__(target=target, name=name, daemon=True)
-        self._while_hosted: threading.Lock | None = None  # held while gevent's greenlet runs
+        self._until_run: Any = None  # under gevent, locks that are held until it runs and ends
+        self._until_end: Any = None
 
     def start(self) -> None:
         """Start a real thread, even where gevent has turned threads into greenlets.
@@ -30,41 +34,45 @@ class RealThread(threading.Thread):
         A greenlet would write nothing while the trainer computes, and two greenlets of one thread
         cannot each run an event loop. So the greenlet is given a thread to itself.
         """
-        monkey = sys.modules.get("gevent.monkey")
-        if not (monkey and monkey.is_module_patched("threading")):
+        if not gevent_has_patched("threading"):
             super().start()
             return
-        has_started = monkey.get_original("_thread", "allocate_lock")()
-        has_started.acquire()
-        self._while_hosted = monkey.get_original("_thread", "allocate_lock")()
-        self._while_hosted.acquire()
-        monkey.get_original("_thread", "start_new_thread")(self._host_greenlet, (has_started,))
-        has_started.acquire()
+        original = sys.modules["gevent.monkey"].get_original
+        new_lock, start_thread = original("_thread", ["allocate_lock", "start_new_thread"])
+        self._until_run, self._until_end = new_lock(), new_lock()
+        self._until_run.acquire()
+        self._until_end.acquire()
+        start_thread(self._host_greenlet, ())
+        self._until_run.acquire()
 
     def run(self) -> None:
+        if self._until_run:  # here and not in the host, to which the target may never yield
+            self._until_run.release()
         try:
             super().run()
         finally:
-            if self._while_hosted is not None:
-                self._while_hosted.release()
+            if self._until_end:
+                self._until_end.release()
 
     def join(self, timeout: float | None = None) -> None:
         """A greenlet's end wakes no other thread, so gevent's `join` would use all its time."""
-        if self._while_hosted is None:
+        if self._until_end is None:
             super().join(timeout)
-        elif self._while_hosted.acquire(timeout=-1 if timeout is None else timeout):
-            self._while_hosted.release()
+        elif self._until_end.acquire(timeout=-1 if timeout is None else timeout):
+            self._until_end.release()
 
-    def _host_greenlet(self, has_started: threading.Lock) -> None:
-        try:
-            super().start()
-        finally:
-            has_started.release()
+    def _host_greenlet(self) -> None:
+        super().start()
         super().join()
 
 
 class OwnThread(RealThread):
     """Finalizers can run on it, and may log, but it never waits for a writer."""
+
+
+def gevent_has_patched(module: str) -> bool:
+    monkey = sys.modules.get("gevent.monkey")
+    return bool(monkey and monkey.is_module_patched(module))
 
 
 def on_own_thread() -> bool:

@@ -65,3 +65,18 @@ def test_free_threaded_3_13_is_refused(tmp_path, monkeypatch, front):
         with pytest.raises(RuntimeError, match=r"free-threaded Python 3\.13.*Use 3\.14"):
             opened(tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_under_gevent_the_monitor_starts_and_keeps_the_console(tmp_path):
+    pytest.importorskip("gevent")
+    source = """
+        from gevent import monkey
+        monkey.patch_all()
+        with aiotb.SyncLogger("run", monitor=aiotb.Monitor(console=True)):
+            print("hello")
+    """
+    assert run_python(tmp_path, source).stderr == ""
+    assert (
+        run_python(tmp_path, "from aiotb.cli import main; main(['logs', 'run'])").stdout
+        == "hello\n"
+    )

@@ -449,3 +449,24 @@ def test_a_program_that_is_started_meanwhile_has_the_default_action(tmp_path):
     """
     assert run(tmp_path, source).stdout == f"{KILLED}\n"
     assert os.listdir(tmp_path / "run")
+
+
+def test_what_is_wrapped_can_be_kept_in_a_class_or_a_pickle(tmp_path):
+    import pickle
+
+    with aiotb.SyncLogger(tmp_path):
+
+        class Supervisor:
+            kill = os.kill
+
+        Supervisor().kill(os.getpid(), 0)
+    assert pickle.loads(pickle.dumps(Supervisor.kill)) is os.kill
+
+
+def test_the_program_sees_its_own_handler_after_a_close_on_another_thread(tmp_path):
+    source = """
+        signal.signal(signal.SIGTERM, print)
+        on_a_thread(logged().close)
+        print(signal.getsignal(signal.SIGTERM) is print)
+    """
+    assert run(tmp_path, source).stdout == "True\n"

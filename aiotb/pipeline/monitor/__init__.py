@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 from aiotb.pipeline.caller.session import Session
+from aiotb.pipeline.process import lifecycle
 from aiotb.settings.options import Monitor
 
 
@@ -15,7 +16,8 @@ def start_monitor(session: Session, settings: Monitor | None) -> Callable[[], No
     """Return the function that shows the monitor its caller's event loop, if there is a monitor."""
     if settings is None or session.options.silent:
         return None
-    from aiotb.pipeline.monitor.watcher import Watcher
+    with lifecycle.importing:  # the writer may be importing the same modules
+        from aiotb.pipeline.monitor.watcher import Watcher
 
     session.on_reuse = partial(start_monitor, settings=settings)
     watcher = Watcher(settings, session.writer.link, session.packer)

@@ -24,6 +24,7 @@ from aiotb.format.secrets import MASK, masked
 from aiotb.pipeline.shared.lockless import Alarm
 from aiotb.pipeline.shared.state import State
 from aiotb.storage.store import Appender, Store
+from aiotb.storage.threads import RealLock
 
 _PART = 1 << 18  # bytes; the head is one part
 _TAIL_PARTS = 4
@@ -47,8 +48,8 @@ class Console:
         self._rest = store.flush_interval if not self._files.can_append else _SHORTEST_REST
         self._arrival, self._stop = Alarm(), Alarm()
         self._is_stopping = self._is_in_private_key = False
-        self._lock = threading.RLock()  # a signal handler may print in the middle of a `print`
-        self._saving = threading.Lock()
+        self._lock = RealLock()  # a signal handler may print in the middle of a `print`
+        self._saving = RealLock()
         self._head: list[Printed] = []
         self._tail: deque[Printed] = deque()
         self._count = self._tail_size = 0

@@ -27,6 +27,7 @@ from aiotb.reading.event_file import EventFile
 from aiotb.reading.listing import Listing, event_files, root_of
 from aiotb.settings.ranks import Launch
 from aiotb.storage import Store
+from aiotb.storage.threads import RealLock
 
 # Whatever the monitor logs at a step, it logs one of these too.
 _KEYS = [Key(f"system/{name}") for name in ("rss_bytes", "loop_lag", "stalls")]
@@ -41,7 +42,7 @@ class Sampler:
         self._stalls: deque[str] = deque()
         self._is_stopping = False
         self._step = self._own_points = 0
-        self._counting = threading.Lock()  # held from putting an entry until it has been counted
+        self._counting = RealLock()  # held from putting an entry until it has been counted
         self._last_step_taken: int | None = None
 
     # On the writer's thread

@@ -30,7 +30,7 @@ from aiotb.pipeline.shared.link import Link
 from aiotb.pipeline.shared.lockless import Alarm
 from aiotb.settings import ranks
 from aiotb.settings.options import Monitor, Options
-from aiotb.storage.threads import OwnThread
+from aiotb.storage.threads import OwnThread, gevent_has_patched
 
 _LOOKS_IN_A_PERIOD = 4  # so a block or a silence is noticed at most a quarter late
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.001, 1.0  # seconds
@@ -172,6 +172,8 @@ def _world_of(options: Options) -> ranks.Launch:
 
 def _git_state() -> dict[str, Any]:
     """The fields `commit` and `clean`; none if the working directory is in no git repository."""
+    if gevent_has_patched("subprocess"):  # only the main thread can then start a program
+        return {}
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
     try:
         done = subprocess.run(

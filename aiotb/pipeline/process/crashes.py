@@ -8,7 +8,6 @@ Where the program has enabled `faulthandler`, or C code handles one of these sig
 nothing is recorded: a crash then prints and does what it did before.
 """
 
-import _thread
 import contextlib
 import faulthandler
 import os
@@ -21,11 +20,12 @@ from aiotb.pipeline.process import lifecycle, signals
 from aiotb.pipeline.process.wrapping import Wrapping
 from aiotb.storage import Store
 from aiotb.storage.local import LocalStore
+from aiotb.storage.threads import RealLock
 
 _NAMES = "SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE"
 _MOST_EARLIER_FILES = 4
 
-_lock = _thread.RLock()  # type: ignore[attr-defined, unused-ignore]
+_lock = RealLock()
 _journals: dict[object, str | None] = {}  # the path of each user's, oldest first, once it is made
 _target: "_Target | None" = None
 
@@ -129,7 +129,7 @@ def _handlers() -> list[int]:
 
 def _forget_the_parents() -> None:
     global _lock
-    _lock = _thread.RLock()  # type: ignore[attr-defined, unused-ignore]
+    _lock = RealLock()
     _journals.clear()
     _aim()
 

@@ -9,11 +9,12 @@ import atexit
 import math
 import os
 import sys
-import threading
 import weakref
 from collections.abc import Callable, Iterable
 from time import monotonic
 from typing import Any, Protocol
+
+from aiotb.storage.threads import RealLock
 
 
 class Blocker(Protocol):
@@ -37,7 +38,7 @@ is_exiting = False
 """Set once the last drain has begun. After that nobody else will write what a call leaves."""
 
 sessions: "weakref.WeakSet[Forkable]" = weakref.WeakSet()
-importing = threading.RLock()
+importing = RealLock()
 """Held by a writer while it imports: a child forked then would inherit half a module."""
 when_a_writer_ends: list[Callable[[object], None]] = []
 """Each is called with the writer's link, perhaps more than once."""
@@ -113,7 +114,7 @@ def _watch_multiprocessing(util: Any) -> None:
 
 def _after_fork_in_child() -> None:
     global _finalizer, importing
-    importing = threading.RLock()
+    importing = RealLock()
     _finalizer = None
     # These are never collected, since their loops would then try to finish their work.
     _inherited.extend(_writers.values())

@@ -36,7 +36,7 @@ from typing import Any, NoReturn
 
 from aiotb.pipeline.process import hook, lifecycle, signals
 from aiotb.pipeline.process.wrapping import Wrapping
-from aiotb.storage.threads import RealThread, on_own_thread
+from aiotb.storage.threads import RealLock, RealThread, on_own_thread
 
 _LONGEST_DELAY = 0.9  # seconds, of the program's handler
 _LOOK_EVERY = 1.0  # seconds, for what does not wake the thread
@@ -47,7 +47,7 @@ last_stacks: dict[int, traceback.StackSummary] | None = None
 """Set once the process is to die of the signal: where each thread was, by its identifier."""
 
 _get_handler, _set_handler = _signal.getsignal, _signal.signal  # as they are without a wrapper
-_lock = _thread.RLock()  # type: ignore[attr-defined, unused-ignore]
+_lock = RealLock()
 _users: dict[object, float] = {}  # each one's `close_timeout`
 _watch: "_Watch | None" = None
 _draining_thread: int | None = None
@@ -129,8 +129,9 @@ class _Watch:
     def undo(self) -> None:
         self.hook.lift()
         self.hook.stop_waiting()
-        if isinstance(handler := _get_handler(SIGTERM), _Delayed):
-            _swap_handler(handler.handler)  # where this fails, the wrapper does no harm
+        handler = _get_handler(SIGTERM)
+        if isinstance(handler, _Delayed) and not _swap_handler(handler.handler):
+            return  # off the main thread it has to stay, and so must the wrappings that hide it
         for wrapping in _WRAPPINGS:
             wrapping.undo()
 
@@ -327,14 +328,14 @@ def _before_fork() -> None:
 
 
 def _after_fork() -> None:
-    if _forking.mask is not None:
+    if getattr(_forking, "mask", None) is not None:  # C code may fork without the first hook
         signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
 
 
 def _after_fork_in_child() -> None:
     global _lock, _watch, last_stacks, _draining_thread, _inherited_handler
     inherited, _watch = _watch, None
-    _lock = _thread.RLock()  # type: ignore[attr-defined, unused-ignore]
+    _lock = RealLock()
     last_stacks = _draining_thread = None
     _inherited_handler = _plain(_get_handler(SIGTERM))
     _users.clear()
