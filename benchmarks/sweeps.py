@@ -37,27 +37,28 @@ def winner_by_tbparse(folder):
 
 
 def leaderboard_costs(scratch, runs, layout):
-    """Seconds for each reader to name the best run, and how many files aiotb opened for it."""
+    """Seconds for each reader to name the best run, and how many files aiotb opened for it.
+
+    tbparse takes minutes, so it reads a tenth of the runs, and its time is multiplied by ten.
+    """
     import pandas  # noqa: F401 (imports are not timed)
     import tbparse  # noqa: F401
 
-    write_sweep(scratch, runs, KEYS, STEPS, layout)
-    winner_by_aiotb(f"{scratch}/run-0")
-    seconds, winners = [], set()
-    for winner_by in (winner_by_aiotb, winner_by_tbparse):
+    sweep, tenth = f"{scratch}/all", f"{scratch}/tenth"
+    write_sweep(sweep, runs, KEYS, STEPS, layout)
+    write_sweep(tenth, runs // 10, KEYS, STEPS, layout)
+    winner = winner_by_aiotb(tenth)
+    start = time.perf_counter()
+    assert winner_by_tbparse(tenth) == winner
+    seconds = [10 * (time.perf_counter() - start)]
+    for question in ({}, *OTHER_QUESTIONS.values()):
         start = time.perf_counter()
-        winners.add(winner_by(scratch))
-        seconds.append(time.perf_counter() - start)
-    assert len(winners) == 1, winners
-
-    for question in OTHER_QUESTIONS.values():
-        start = time.perf_counter()
-        winner_by_aiotb(scratch, **question)
+        winner_by_aiotb(sweep, **question)
         seconds.append(time.perf_counter() - start)
 
     opened = set()
     sys.addaudithook(lambda event, details: event == "open" and opened.add(str(details[0])))
-    winner_by_aiotb(scratch)
+    winner_by_aiotb(sweep)
     return *seconds, sum(path.startswith(scratch) for path in opened)
 
 
@@ -75,7 +76,7 @@ def watch_cost(scratch, runs):
 def report(runs=1000):
     rows = []
     for layout in ("key", "split"):
-        ours, theirs, *others, files = isolated(leaderboard_costs, runs, layout)
+        theirs, ours, *others, files = isolated(leaderboard_costs, runs, layout)
         figures = f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.3g}", f"{files / runs:.3g}"
         rows.append((f"`{layout}`", *figures, *(f"{seconds:.3g}" for seconds in others)))
     title = f"The leaderboard of one key: {runs:,} runs of {len(KEYS)} keys and {STEPS} steps"
