@@ -37,6 +37,23 @@ def test_the_real_wandb_refuses_to_start_where_the_patch_was_lost(tmp_path):
     assert not (tmp_path / "wandb").exists()
 
 
+def test_the_real_wandb_refuses_to_start_on_a_deepspeed_node_that_lacks_the_patch(tmp_path):
+    """This launcher chooses variables as DeepSpeed's does, and the node has aiotb elsewhere."""
+    (tmp_path / "deepspeed/launcher").mkdir(parents=True)
+    (tmp_path / "deepspeed/launcher/runner.py").write_text(
+        "import os, sys\n"
+        "EXPORT_ENVS = ['MLFLOW', 'PYTHON']\n"
+        "def main():\n"
+        "  sent = [f'{k}={v}' for k, v in os.environ.items() if k.startswith(tuple(EXPORT_ENVS))]\n"
+        "  exports = ' '.join(sent).replace('/aiotb/integrations', '/elsewhere')\n"
+        "  sys.exit(os.system(f'env -i {exports} {sys.executable} job.py') != 0)\n"
+    )
+    (tmp_path / "launch.py").write_text("from deepspeed.launcher.runner import main; main()")
+    (tmp_path / "job.py").write_text("import wandb; wandb.init(mode='offline')")
+    assert "install-aiotb-at-the-same-path" in shell(tmp_path, f"! {RUN} launch.py")
+    assert not (tmp_path / "wandb").exists()
+
+
 def test_wandbs_own_command_logs_in_to_nothing(tmp_path):
     shell(tmp_path, f"{RUN} {PYTHON} {installed_apart('wandb')}/bin/wandb login some-key")
     assert os.listdir(tmp_path) == ["program.py"]

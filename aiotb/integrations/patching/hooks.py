@@ -26,6 +26,7 @@ _WANDB = "aiotb.integrations.wandb"
 _WANDBS_PACKAGES = "wandb", "wandb_gql", "wandb_workspaces"
 _MODULES_OF_OLD_PICKLES = "summaries", "tables"  # below the stand-in; `old_pickles.py` has them
 _RAY_JOBS, _RAY_SUBMISSIONS = "ray.job_config", "ray.dashboard.modules.job.sdk"
+_DEEPSPEED = "deepspeed.launcher.runner"
 
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 _STARTUP_IN_ANY_INSTALL = os.path.join("aiotb", "integrations", "patching", "startup")
@@ -128,10 +129,27 @@ def _with_the_patch(runtime_env: Any) -> dict[str, Any]:
     return {**runtime_env, "env_vars": theirs | variables(options(), python_path)}
 
 
+def _reach_deepspeeds_nodes(module: ModuleType) -> None:
+    """On a node that has aiotb at another path, PYTHONPATH leads nowhere, so wandb must stop.
+
+    DeepSpeed forwards only the variables that it lists, and not all of its versions quote them.
+    """
+    stock = module.main
+
+    def main(*arguments: Any, **keywords: Any) -> Any:
+        if "wandb" in options():  # no sooner, or accelerate would save a text without spaces
+            module.EXPORT_ENVS.extend(_STOP_THE_REAL_WANDB)
+            os.environ["WANDB_SUMMARY_WARNINGS"] = "install-aiotb-at-the-same-path-on-every-node"
+        return stock(*arguments, **keywords)
+
+    vars(module)["main"] = main
+
+
 _AFTER_IMPORT = {
     **dict.fromkeys(STAND_INS, _replace_writer),
     _RAY_JOBS: _reach_rays_workers,
     _RAY_SUBMISSIONS: _reach_submitted_jobs,
+    _DEEPSPEED: _reach_deepspeeds_nodes,
 }
 
 
