@@ -21,6 +21,7 @@ Class = TypeVar("Class", bound=type)
 # the arguments that they were ever pickled with.
 _MAKERS = {
     "file writer": "aiotb.integrations.summary_writer.targets:restored_file_writer",
+    "masked argument": "aiotb.integrations.adapting:restored_argument",
     "masked store": "aiotb.storage.objects:restored_masked_store",
     "ray session": "aiotb.integrations.ray:restored_session",
     "run": "aiotb.queries.runs:restored_run",
@@ -31,8 +32,9 @@ _MAKERS = {
     "wandb mirror": "aiotb.integrations.wandb.syncing:RunMirror",
     "wandb run": "aiotb.integrations.wandb:_restored_run",
 }
-# The modules that pickle an object in order to hand it to another process, and never to store it.
+# The modules that pickle an object to copy it or hand it to another process, and never to store it.
 _COURIERS = (
+    "copy",
     "multiprocessing.reduction",
     "ray._private.serialization",
     "joblib.externals.loky",
@@ -44,7 +46,8 @@ _COURIERS = (
 def is_for_another_process() -> bool:
     """Whether the pickle that is being made may hold secrets, since it will not be stored."""
     frames = traceback.walk_stack(sys._getframe())
-    return any(frame.f_globals.get("__name__", "").startswith(_COURIERS) for frame, _ in frames)
+    callers = (frame.f_globals.get("__name__") for frame, _ in frames)
+    return any(f"{caller}.".startswith(f"{each}.") for caller in callers for each in _COURIERS)
 
 
 def restore(kind: str | type, *data: Any) -> Any:

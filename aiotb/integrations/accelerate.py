@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from accelerate import tracking
 
-from aiotb.integrations.adapting import log_number_or_text
+from aiotb.integrations.adapting import log_number_or_text, masked_state
 from aiotb.integrations.summary_writer import SummaryWriter
 from aiotb.settings import configs
 from aiotb.storage import store_at
@@ -28,6 +28,9 @@ class TensorBoardTracker(tracking.TensorBoardTracker):
         # In place of the stock constructor, which until accelerate 1.8 opens a stock writer.
         self.run_name, self.logging_dir_param, self.init_kwargs = run_name, logging_dir, kwargs
         self.logging_dir = os.path.join(logging_dir, run_name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return masked_state(vars(self), "logging_dir", "logging_dir_param", "init_kwargs")
 
     @cached_property
     def writer(self) -> SummaryWriter:

@@ -15,7 +15,7 @@ import numpy as np
 from aiotb.format.media import tensors
 from aiotb.format.points import Array
 from aiotb.format.schema import Summary
-from aiotb.integrations.adapting import log_number_or_text
+from aiotb.integrations.adapting import log_number_or_text, masked_state
 from aiotb.integrations.summary_writer import SummaryWriter
 from aiotb.messages import warn
 from aiotb.settings import inputs
@@ -68,7 +68,7 @@ class TensorBoard(keras.callbacks.Callback):
         self._begun: dict[int, int] = {}  # by its number in the epoch: the step of a call under way
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_writers": {}, "_batches": None}
+        return masked_state(vars(self), "log_dir") | {"_writers": {}, "_batches": None}
 
     def set_model(self, model: Any) -> None:
         """Begin a `fit`, `evaluate` or `predict`, and log the model for the Graphs tab."""

@@ -11,13 +11,14 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Mapping
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from lightning_utilities.core.rank_zero import rank_zero_only
 
-from aiotb.integrations.adapting import close_as_failed, log_trial
+from aiotb.integrations.adapting import close_as_failed, log_trial, masked_state
 from aiotb.integrations.summary_writer import SummaryWriter
 from aiotb.settings import configs
 
@@ -41,8 +42,16 @@ class FabricOverrides:
         self._root_dir, self._name, self._version = os.fspath(root_dir), name or "", version
         self._sub_dir = sub_dir if sub_dir is None else os.fspath(sub_dir)
         self._default_hp_metric, self._prefix, self._kwargs = default_hp_metric, prefix, kwargs
-        self._fs = self._fabric("utilities.cloud_io").get_filesystem(self._root_dir)
         self._experiment: Any = None
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        state = masked_state(super().__getstate__(), "_root_dir", "_kwargs", "hparams")  # type: ignore[arg-type]
+        state.pop("_fs", None)  # it holds the URL's credentials too
+        return state
+
+    @cached_property
+    def _fs(self) -> Any:
+        return self._fabric("utilities.cloud_io").get_filesystem(self._root_dir)
 
     @property
     def experiment(self: Any) -> Any:

@@ -8,7 +8,7 @@ from transformers import TrainerControl, TrainerState, TrainingArguments
 from transformers.integrations import integration_utils as stock
 
 from aiotb.format.secrets import masked
-from aiotb.integrations.adapting import log_number_or_text
+from aiotb.integrations.adapting import log_number_or_text, masked_state
 from aiotb.integrations.summary_writer import SummaryWriter
 from aiotb.integrations.summary_writer.core import dated_directory
 
@@ -31,6 +31,9 @@ class TensorBoardCallback(stock.TensorBoardCallback):
         self.logging_dir = os.path.expanduser(os.environ.get("TENSORBOARD_LOGGING_DIR", "")) or None
         self._chooses_directory = tb_writer is None
         self._training = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return masked_state(vars(self), "logging_dir")
 
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any

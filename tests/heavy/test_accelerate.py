@@ -107,6 +107,14 @@ def test_no_step_waits_for_the_disk(tmp_path, monkeypatch):
     assert steps(dashboard(tmp_path)["project", "loss"]) == ALL_STEPS
 
 
+def test_a_pickled_tracker_holds_no_secret():
+    options = {"secret": "made-up-2"}
+    tracker = TensorBoardTracker("project", "memory://me:made-up-1@logs", storage_options=options)
+    pickled = pickle.dumps(tracker)
+    assert b"made-up" not in pickled
+    assert vars(pickle.loads(pickled)) == vars(tracker)
+
+
 def test_a_pickled_tracker_goes_on_in_the_same_run(tmp_path):
     tracker = pickle.loads(pickle.dumps(TensorBoardTracker("project", tmp_path)))
     accelerator = started(tracker)

@@ -226,6 +226,18 @@ def test_a_full_disk_does_not_replace_the_error_that_ended_training(tmp_path, mo
 
 
 @pytest.mark.parametrize("logger_class", [TensorBoardLogger, FabricTensorBoardLogger])
+def test_a_pickled_logger_holds_no_secret(logger_class):
+    url = "memory://me:made-up-1@logs"
+    logger = logger_class(url, storage_options={"key": "made-up-2", "secret": "made-up-3"})
+    assert logger.version == 0
+    logger.hparams = {"lr": 0.1, "api_key": "made-up-4"}
+    pickled = pickle.dumps(logger)
+    assert b"made-up" not in pickled
+    copy = pickle.loads(pickled)
+    assert (copy.log_dir, copy.hparams) == (logger.log_dir, logger.hparams)
+
+
+@pytest.mark.parametrize("logger_class", [TensorBoardLogger, FabricTensorBoardLogger])
 def test_a_pickled_logger_goes_on_in_the_same_version(tmp_path, logger_class):
     logger = logger_class(tmp_path)
     logger.log_metrics({"loss": 1.0}, 0)

@@ -1,17 +1,16 @@
 """`wandb.config` and `wandb.summary`, whose items are also attributes."""
 
 import contextlib
-import copy
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from aiotb.format import hparams
 from aiotb.format.secrets import MASK
 from aiotb.integrations.wandb.errors import ConfigError
-from aiotb.pickles import restore
+from aiotb.pickles import is_for_another_process, restore
 from aiotb.settings.configs import snapshot, storable
 
 _DEFAULTS_FILE = "config-defaults.yaml"
@@ -57,15 +56,9 @@ class Config(_ItemsAsAttributes):
     __setattr__ = __setitem__
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if is_for_another_process():  # the program sees its own values there too
+            return restore, (type(self),), vars(self) | {"_values": self.as_dict()}
         return restore, ("wandb config", as_hparams(self), self._allows_changes)
-
-    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
-        """Unlike a pickle, a copy stays in the program, and so keeps the secrets."""
-        copied = type(self)(self._allows_changes)
-        vars(copied).update(copy.deepcopy(vars(self), memo))
-        return copied
-
-    __copy__ = __deepcopy__
 
     def as_dict(self) -> dict[str, Any]:
         """A plain dict of the values."""

@@ -3,10 +3,12 @@
 import json
 import math
 import os
+import pickle
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import pytest
@@ -314,3 +316,10 @@ def test_aiotb_run_passes_the_stand_in_off_as_wandb():
     command = [sys.executable, "-m", "aiotb", "run", "--wandb", "sh", "-c", '"$0" job.py']
     subprocess.run([*command, sys.executable], check=True)
     assert curve("runs/uncategorized/job", "a") == [(0, 1)]
+
+
+def test_a_config_keeps_its_secrets_in_another_process_but_not_in_a_file():
+    with wandb.init(config={"api_key": "made-up"}) as run:
+        assert b"made-up" not in pickle.dumps(run.config)
+        sent = pickle.loads(ForkingPickler.dumps(run.config))
+    assert (sent.api_key, b"made-up" in pickle.dumps(sent)) == ("made-up", False)
