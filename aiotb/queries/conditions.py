@@ -26,6 +26,7 @@ from aiotb.queries.grouping import (
 )
 from aiotb.queries.readings import last_readings
 from aiotb.queries.surveys import Survey, in_turn
+from aiotb.reading.event_file import are_large
 from aiotb.reading.opened import OpenRun
 from aiotb.render.wording import label, setting
 
@@ -165,10 +166,22 @@ def _last_values(
 
 
 def _last_step(run: OpenRun) -> Any:
-    """The monitor's keys have steps of their own."""
-    logged: list[Key] = [key for key in run.keys() if not is_monitored(key)]
-    steps = (each.step for each in last_readings(run, logged).values())
-    return max((step for step in steps if step is not None), default=MISSING)
+    """The monitor's keys have steps of their own. Keys that cannot go further are skipped."""
+    bounds = {key: _highest_stored(run, key) for key in run.keys() if not is_monitored(key)}
+    steps: list[int] = []
+    for key in sorted(bounds, key=bounds.__getitem__, reverse=True):
+        if steps and bounds[key] <= max(steps):
+            break
+        steps += [each.step for each in last_readings(run, [key]).values() if each.step is not None]
+    return max(steps, default=MISSING)
+
+
+def _highest_stored(run: OpenRun, key: Key) -> float:
+    """No step of the key's curve is above this. It is infinite if finding out is costly."""
+    files = run.listing.candidates(key)
+    found = [] if are_large(files) else [file.points(key, "scalar") for file in files]
+    highest = (int(points.steps.max()) for points in found if points and points.size)
+    return max(highest, default=math.inf)
 
 
 def _spells(text: str, value: Any) -> bool:

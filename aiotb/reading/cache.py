@@ -126,6 +126,13 @@ class Cache:
                 self._with_points[entry] = None
                 entry.last_use = next(self._clock)
 
+    def use(self, entry: _Entry) -> None:
+        """Note that an entry's points were used as they are. `keep` would count them all again."""
+        with self._lock:
+            if entry in self._with_points:
+                self._with_points.move_to_end(entry)
+                entry.last_use = next(self._clock)
+
     def _least_needed(self, newcomer: _Entry) -> _Entry:
         """The entry whose points go, to make room for the newcomer's.
 
@@ -226,7 +233,10 @@ class GrowingFile(ABC, Generic[P]):
                 return points
             for column in points:
                 column.flags.writeable = False
-            self.cache.keep(self.where, entry, kept | {label: [points]})
+            if kept is entry.points and len(kept.get(label, [])) == 1:
+                self.cache.use(entry)
+            else:
+                self.cache.keep(self.where, entry, kept | {label: [points]})
         return points
 
     def load(self) -> None:
