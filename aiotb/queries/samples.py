@@ -7,16 +7,18 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any, NamedTuple, TypeAlias
 
-from aiotb.format.media.tables import Cell, Row, columns_of, decode_table
+from aiotb.format.media.tables import Cell, Row, columns_of, decode_table, is_image
 from aiotb.format.points import Key
 from aiotb.queries.conditions import rows_meeting
 from aiotb.queries.searching import terms_of
+from aiotb.reading.event_file import EventFile
 from aiotb.reading.opened import OpenRun
 from aiotb.render.sheets import Rows, Sheet
 from aiotb.render.wording import label
@@ -53,6 +55,12 @@ class Column(NamedTuple):
         return sample.cells.get(self.name) if sample else None
 
 
+class _Record(NamedTuple):
+    file: EventFile
+    offset: int
+    wall_time: float
+
+
 class Table:
     """One key's tables in one run. The rows that several ranks log at a step follow each other."""
 
@@ -60,9 +68,13 @@ class Table:
         found = run.find(key, "table")
         if found is None or not found.parts:
             raise KeyError(f"{name} has no table {label(key)}")
-        self.name, self._found = name, found
-        steps = {step for part in found.parts for step in part.points.steps.tolist()}
-        self.steps: list[int] = sorted(steps)
+        self.name, self._key = name, key
+        self._records: dict[int, list[_Record]] = defaultdict(list)
+        for file, points in sorted(found.parts, key=lambda part: part.file.rank):
+            columns = points.steps.tolist(), points.offsets.tolist(), points.wall_times.tolist()
+            for step, offset, wall_time in zip(*columns, strict=True):
+                self._records[step].append(_Record(file, offset, wall_time))
+        self.steps = sorted(self._records)
 
     def step_at(self, wanted: int | None) -> int:
         """The last step that is not above the wanted one, or else the first."""
@@ -70,18 +82,42 @@ class Table:
         return reached[-1] if reached else self.steps[0]
 
     def at(self, step: int) -> list[Sample]:
-        rows: list[Row] = []
-        for file, points in sorted(self._found.parts, key=lambda part: part.file.rank):
-            tag = file.labels[self._found.key, "table"][0]
-            for offset in points.offsets[points.steps == step].tolist():
-                rows += decode_table(file.value_at(offset, tag))
+        rows = [row for record in self._records.get(step, ()) for row in self._rows(record)]
         return [Sample(self.name, step, position, row) for position, row in enumerate(rows)]
+
+    def answers_to(self, prompt: str, text: Cell) -> Iterator[Sample]:
+        """The rows of every step that have this text in that column. No record is read twice."""
+        searched = _searched_for(prompt, repr(text))
+        for step in self.steps:
+            start = 0
+            for record in self._records[step]:
+                identity = record.file.where, record.offset, record.wall_time
+                if identity not in searched:
+                    rows = self._rows(record)
+                    found = {at: row for at, row in enumerate(rows) if row.get(prompt) == text}
+                    searched[identity] = len(rows), found
+                count, found = searched[identity]
+                yield from (Sample(self.name, step, start + at, row) for at, row in found.items())
+                start += count
 
     def sample(self, step: int, position: int) -> Sample:
         samples = self.at(step)
         if not 0 <= position < len(samples):
             raise KeyError(f"{self.name} has no such row at step {step}")
         return samples[position]
+
+    def _rows(self, record: _Record) -> list[Row]:
+        tag = record.file.labels[self._key, "table"][0]
+        return decode_table(record.file.value_at(record.offset, tag))
+
+
+@lru_cache(maxsize=4)
+def _searched_for(prompt: str, text: str) -> dict[Hashable, tuple[int, dict[int, Row]]]:
+    """Each record's number of rows, and the answers among them, for the prompts followed last.
+
+    A record never changes, so this holds while its run grows and is opened anew.
+    """
+    return {}
 
 
 class Samples(NamedTuple):
@@ -145,10 +181,7 @@ def side_by_side(sides: Sequence[Sequence[Sample]], prompt: str | None) -> Sampl
 
 def across_steps(tables: Sequence[Table], prompt: str, text: Cell) -> Samples:
     """Every answer to one prompt. A first column has the step."""
-    sides = [
-        [each for step in table.steps for each in table.at(step) if each.cells.get(prompt) == text]
-        for table in tables
-    ]
+    sides = [list(table.answers_to(prompt, text)) for table in tables]
     title = "step" if all("step" not in s.cells for side in sides for s in side) else "logged at"
     sides = [[s._replace(cells={title: s.step, **s.cells}) for s in side] for side in sides]
     matches = sorted(_matched(sides, title), key=lambda match: next(filter(None, match)).step)
@@ -174,7 +207,8 @@ def _matched(sides: Sequence[Sequence[Sample]], column: str | None) -> Iterator[
 
 
 def _text_of(row: Row) -> str:
-    return "\n".join(str(cell) for cell in row.values() if cell is not None)
+    """An image's data holds nearly every short word."""
+    return "\n".join(str(cell) for cell in row.values() if cell is not None and not is_image(cell))
 
 
 def pictures_in(cell: Cell) -> list[str]:

@@ -1,5 +1,6 @@
 """What aiotb's own tab is told. tests/browser has what it makes of that."""
 
+import base64
 import contextlib
 import csv
 import io
@@ -7,13 +8,17 @@ import math
 import shutil
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import aiotb
 from aiotb.board.sweep import survey
+from aiotb.cli import main
 from aiotb.integrations import wandb
+from aiotb.queries import samples
 from aiotb.render.lines import smoothed
 from tests.support.aiotb_board import LocalBoard
 
@@ -327,3 +332,43 @@ def test_a_bad_query_gets_a_400_that_names_the_cause(seeds):
         assert cause in response.text
     assert "not JSON" in seeds.client.post("/data/plugin/aiotb/runs", data="{").text
     assert "last must be a whole" in seeds.response("plugin/aiotb/runs", last="many").text
+
+
+def test_following_a_prompt_reads_only_the_tables_that_are_new(monkeypatch):
+    def log(step):
+        for rank, logger in enumerate(loggers):
+            rows = [{"prompt": prompt, "answer": f"{prompt}{step}{rank}"} for prompt in "pq"]
+            logger.table("samples", rows, step)
+            logger.flush()
+
+    def follow():
+        answer = board.ask("samples", runs=["a"], key=["samples", None], follow=["a", 0, 1])
+        return [(row["places"][0][1:], row["cells"][2]["text"]) for row in answer["rows"]]
+
+    loggers = [aiotb.SyncLogger("runs/a", rank=rank, world_size=2) for rank in range(2)]
+    with loggers[0], loggers[1]:
+        for step in range(9):
+            log(step)
+        board = LocalBoard("runs")
+        follow()
+        log(9)
+    board = LocalBoard("runs")
+    decode = Mock(wraps=samples.decode_table)
+    monkeypatch.setattr(samples, "decode_table", decode)
+    assert follow() == [([s, 1 + 2 * r], f"q{s}{r}") for s in range(10) for r in range(2)]
+    assert decode.call_count == 4  # the followed row's step and the new one, on each rank
+
+
+def test_an_image_in_a_logged_table_is_shown_and_is_not_searched(capsys):
+    image = Image.new("P", (5, 3))
+    image.putpalette([255, 0, 0])
+    with aiotb.SyncLogger("runs/a") as logger:
+        logger.table("samples", [{"label": "red", "image": image}], 0)
+        image.putpalette([0, 0, 0])
+    board, query = LocalBoard("runs"), {"runs": ["a"], "key": ["samples", None]}
+    (url,) = board.ask("samples", **query)["rows"][0]["cells"][1]["pictures"]
+    shown = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
+    assert (shown.size, shown.getpixel((4, 2))) == ((5, 3), (255, 0, 0))
+    assert board.ask("samples", **query, search="png")["found"] == 0
+    assert main(["show", "runs/a", "--key", "samples"]) == 0
+    assert "(an image)" in capsys.readouterr().out

@@ -2,11 +2,14 @@
 
 Markdown is several times as large as its text and slow to make, and TensorBoard's page cannot draw
 megabytes of it. So of a large table TensorBoard gets only the beginning, and a note that says so.
+An image in a cell is stored as a data URL, which is made on the writer's thread.
 """
 
+import base64
 import json
 import numbers
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import chain
@@ -16,6 +19,7 @@ import numpy as np
 
 from aiotb.format.draft import Draft
 from aiotb.format.escapes import printable
+from aiotb.format.media.images import saved
 from aiotb.format.media.tensors import DTYPE_CODES, event_of, plugin_value, shape_of
 from aiotb.format.schema import Message
 
@@ -25,6 +29,7 @@ Row: TypeAlias = dict[str, Cell]
 _MOST_CELLS, _MOST_CHARACTERS = 10**6, 1 << 25
 _SHOWN_SIZE, _SIZE_OF_A_CELL = 1 << 17, 8  # characters that TensorBoard gets
 _SHOWN_COLUMNS, _SHOWN_OF_A_CELL = 50, 2000  # of a table that is larger than that
+_PNG_URL = "data:image/png;base64,"
 _PLAIN_CELLS = frozenset({str, int, float, bool, type(None)})
 _SPECIAL = re.compile(r"\r\n|[\x00-\x1f\x7f\ud800-\udfff&<>\\`*_{}\[\]()#+\-.!]|(?<![^ \n]) ")
 _SPELLINGS = {
@@ -68,6 +73,15 @@ def columns_of(rows: Iterable[Row]) -> list[str]:
     return list(dict.fromkeys(chain.from_iterable(rows)))
 
 
+def is_image(cell: Cell) -> bool:
+    return isinstance(cell, str) and cell.startswith("data:image/")
+
+
+def as_text(cell: Cell) -> str:
+    """The cell for whatever cannot show an image."""
+    return "" if cell is None else "(an image)" if is_image(cell) else str(cell)
+
+
 def _rows_of(given: Any) -> Iterable[Any]:
     if hasattr(given, "columns") and hasattr(given, "to_dict"):  # pandas and polars
         names = list(given.columns)
@@ -105,32 +119,47 @@ def _row(row: object) -> Row:
     return {name: _cell(name, cell) for name, cell in row.items()}
 
 
-def _cell(column: str, cell: Any) -> Cell:
+def _cell(column: str, cell: Any) -> Any:
+    """A `Cell`, or a copy of a Pillow image."""
     is_time = isinstance(cell, np.datetime64 | np.timedelta64)  # whose item may be an integer
     is_boxed = getattr(cell, "shape", None) == () and hasattr(cell, "item") and not is_time
     value = cell.item() if is_boxed else cell
     if type(value) in _PLAIN_CELLS:
-        return value  # type: ignore[no-any-return]
+        return value
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, numbers.Real) and not is_time:
         return int(value) if isinstance(value, numbers.Integral) else float(value)
     if type(value).__name__ == "NAType":  # pandas' missing value
         return None
+    if (pillow := sys.modules.get("PIL.Image")) and isinstance(value, pillow.Image):
+        has_alpha = "A" in value.getbands() or "transparency" in value.info
+        return value.convert("RGBA" if has_alpha else "RGB")
     raise TypeError(
         f"the column {column!r} holds a {type(cell).__name__}; "
-        "a cell must be a text, a number, a boolean or None"
+        "a cell must be a text, a number, a boolean, a Pillow image or None"
     )
 
 
 def _characters_in(rows: Iterable[Row]) -> int:
     """A float is never long, and spelling it would cost more than the rest of the call."""
-    cells = chain.from_iterable(map(dict.values, rows))
-    return sum(len(str(cell)) for cell in cells if type(cell) is not float)
+    cells: Iterable[Any] = chain.from_iterable(map(dict.values, rows))
+    return sum(
+        len(str(cell)) if type(cell) in _PLAIN_CELLS else 4 * cell.width * cell.height
+        for cell in cells
+        if type(cell) is not float
+    )
+
+
+def _stored(cell: Any) -> Any:
+    if type(cell) in _PLAIN_CELLS:
+        return cell
+    return _PNG_URL + base64.b64encode(saved(cell, "PNG")).decode()
 
 
 def _encode(rows: list[Row], columns: list[str], tag: str) -> Message:
     """TensorBoard draws a matrix of strings as a table, and each string as Markdown."""
+    rows = [{name: _stored(cell) for name, cell in row.items()} for row in rows]
     names, *shown = _shown(rows, columns or [""])
     titles = [f"<strong>{_markdown(name)}</strong>" if name else "" for name in names]
     cells = [_markdown(cell) for row in shown for cell in row]
@@ -145,7 +174,7 @@ def _encode(rows: list[Row], columns: list[str], tag: str) -> Message:
     return event_of(value)
 
 
-def _shown(rows: list[Row], columns: list[str]) -> list[list[Cell]]:
+def _shown(rows: list[Row], columns: list[str]) -> list[list[str]]:
     """The lines that TensorBoard gets, with the columns' names first."""
     whole = _lines_that_fit(rows, columns, longest=_SHOWN_SIZE + 1)
     if len(whole) > len(rows):
@@ -155,29 +184,29 @@ def _shown(rows: list[Row], columns: list[str]) -> list[list[Cell]]:
         f"… Shortened from {len(rows):,} rows of {len(columns):,} columns. "
         "To get all of it, run: aiotb export RUN --tables"
     )
-    return [*lines, [note, *[None] * (len(lines[0]) - 1)]]
+    return [*lines, [note, *[""] * (len(lines[0]) - 1)]]
 
 
-def _lines_that_fit(rows: list[Row], columns: list[str], longest: int) -> list[list[Cell]]:
-    lines: list[list[Cell]] = []
+def _lines_that_fit(rows: list[Row], columns: list[str], longest: int) -> list[list[str]]:
+    lines: list[list[str]] = []
     room = _SHOWN_SIZE
     titles: Row = {name: name for name in columns}
     for row in chain([titles], rows):
-        line = [_cut(row.get(name), longest) for name in columns]
-        room -= sum(_SIZE_OF_A_CELL + len(str(cell)) for cell in line)
+        line = [_cut(as_text(row.get(name)), longest) for name in columns]
+        room -= sum(_SIZE_OF_A_CELL + len(cell) for cell in line)
         if room < 0:
             break
         lines.append(line)
     return lines
 
 
-def _cut(cell: Cell, longest: int) -> Cell:
-    return f"{cell[:longest]}…" if isinstance(cell, str) and len(cell) > longest else cell
+def _cut(text: str, longest: int) -> str:
+    return f"{text[:longest]}…" if len(text) > longest else text
 
 
-def _markdown(cell: Cell) -> str:
+def _markdown(text: str) -> str:
     """Markdown that shows as the cell's own text."""
-    return "" if cell is None else _SPECIAL.sub(_spelled, str(cell))
+    return _SPECIAL.sub(_spelled, text)
 
 
 def _spelled(match: re.Match[str]) -> str:
