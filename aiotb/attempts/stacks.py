@@ -63,6 +63,12 @@ def place_of(error: str) -> Frame | None:
     return (own or frames)[-1] if frames else None
 
 
+def is_idle_loop(error: str) -> bool:
+    """Whether the stack ends in asyncio's wait for events, and so tells nothing of the tasks."""
+    calls = " ".join(name for _, _, name in re.findall(_FRAME, error))
+    return calls.endswith(("_run_once select", "_run_once select _poll"))
+
+
 def is_lost_connection(error: str) -> bool:
     """Whether the last exception is what a rank gets when another one has died or hangs."""
     unframed = re.sub(r"(?m)^ *\| ", "", error)  # an exception group frames its members

@@ -83,8 +83,9 @@ def _table(
 
 def _notes(board: Leaderboard, cells: Sequence[Cells], shown: Sequence[Cells]) -> Iterator[str]:
     side_keys = [each.column for each in shown if each.column and each.column != board.ranked]
-    if any(column.direction.is_assumed for column in side_keys):
-        yield "↑? means that higher is only assumed to be better."
+    for arrow, way in ("↑?", "higher"), ("↓?", "lower"):
+        if any(column.direction.arrow == arrow for column in side_keys):
+            yield f"{arrow} means that {way} is only assumed to be better."
     left_out = [each for each in cells if each not in shown and each.kind != "versus"]
     if titles := [each.column.title if each.column else each.title for each in left_out]:
         yield f"No room for {some(apart(titles, 18), 2)}: use --key or --all."

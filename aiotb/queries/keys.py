@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from aiotb.format.points import Key, is_monitored
 from aiotb.queries.surveys import Survey, in_turn
-from aiotb.reading.direction import guessed, is_loss, words_of
+from aiotb.reading.direction import guessed, is_loss, is_statistic, words_of
 from aiotb.reading.listing import matches
 from aiotb.reading.opened import OpenRun
 from aiotb.render.wording import label, natural
@@ -146,8 +146,9 @@ def interest(key: Key | str) -> tuple[Any, ...]:
     is_counter = is_higher is None and _COUNTER.search(words) is not None
     held_out = _HELD_OUT.search(words)
     is_score = bool(is_higher and (held_out or _OUTCOME.search(words)))
+    is_housekeeping = is_monitored(key) or _HOUSEKEEPING.search(words) is not None
     return (
-        is_monitored(key) or is_counter or _HOUSEKEEPING.search(words) is not None,
+        is_housekeeping or is_counter or is_statistic(key.name),
         held_out is None,
         is_higher is None,
         _SIDE_STATISTIC.search(words) is not None,

@@ -6,6 +6,7 @@ A curve that is merged over the ranks hides all of this.
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import reduce
 from itertools import filterfalse
 from statistics import median
 from typing import NamedTuple, get_args
@@ -18,6 +19,7 @@ from aiotb.reading.stored import Stored
 
 _TIMERS = "time/"
 _WELL_ABOVE = 1.5  # times the median of the other ranks
+_FAR_ABOVE, _FEW_STEPS = 3, 2  # what it takes if no more steps than that have been timed
 _SHORTEST_DELAY = 0.002  # seconds; below this, ranks differ by chance
 _SHORTEST_SILENCE = 2.0  # seconds
 _PAUSES_IN_A_SILENCE = 5
@@ -113,18 +115,26 @@ def slow_timers(run: OpenRun, keys: Collection[Key] | None = None) -> dict[Key, 
 
 
 def slowest_rank(run: OpenRun, key: Key, step: int | None = None) -> SlowRank | None:
-    """The rank whose time is well above the others', at one step or over all, if there is one."""
-    means = {}
+    """The rank whose time is well above the others', at one step or at those that all have timed.
+
+    A step's work changes as training goes on, so times at different steps say nothing of the ranks.
+    """
+    timed = {}
     for rank, stored in by_rank(run, run.of_rank(None).find(key, "scalar")).items():
         series = stored.series()
-        seconds = series.values if step is None else series.values[series.steps == step]
-        if np.isfinite(seconds).any():
-            means[rank] = float(seconds[np.isfinite(seconds)].mean())
-    if len(means) < 2:
+        is_timed = np.isfinite(series.values) & (step is None or series.steps == step)
+        if is_timed.any():
+            timed[rank] = series.steps[is_timed], series.values[is_timed]
+    if len(timed) < 2:
         return None
+    shared = reduce(np.intersect1d, (steps for steps, _ in timed.values()))
+    if not len(shared):
+        return None
+    means = {rank: float(own[np.isin(at, shared)].mean()) for rank, (at, own) in timed.items()}
     rank = max(means, key=means.__getitem__)
     slow = SlowRank(rank, means.pop(rank), median(means.values()))
-    is_slow = slow.seconds > max(_WELL_ABOVE * slow.others, slow.others + _SHORTEST_DELAY)
+    factor = _FAR_ABOVE if step is None and len(shared) <= _FEW_STEPS else _WELL_ABOVE
+    is_slow = slow.seconds > max(factor * slow.others, slow.others + _SHORTEST_DELAY)
     return slow if is_slow else None
 
 

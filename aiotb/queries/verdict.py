@@ -24,6 +24,7 @@ from aiotb.attempts.status import (
     outcome_of_run,
     worst,
 )
+from aiotb.format.monitored import Stall
 from aiotb.format.points import Key, is_monitored
 from aiotb.format.secrets import masked
 from aiotb.queries.keys import first_with_points
@@ -42,6 +43,12 @@ from aiotb.render.wording import age, cause, counted, duration, label, number, p
 
 _MEMORY, _CGROUP = "system/rss_bytes", "system/cgroup_bytes"
 _CGROUP_LIMIT = "system/cgroup_limit_bytes"
+_FATES = {
+    "killed": "died with no signal recorded",
+    "interrupted": "got interrupted",
+    "running": "went on running",
+    "unknown": "recorded no ending",
+}
 
 
 class Verdict(NamedTuple):
@@ -67,6 +74,8 @@ class Launch(NamedTuple):
     ended: float | None
     attempts: list[Attempt]
     """The rank that went wrong first, then the other troubled ones, then the rest by rank."""
+    cause: str
+    """As `short_cause` tells it."""
 
 
 def verdict(run: OpenRun, glances: Mapping[Key, Glance] | None = None) -> Verdict:
@@ -88,7 +97,9 @@ def verdict(run: OpenRun, glances: Mapping[Key, Glance] | None = None) -> Verdic
     state, details = "" if status == "unknown" else str(status), []
     if subject is not None:
         state = f"{_ending(subject, outcome)}, on {subject.journal.host}"
-        details += [*_memory(whole, subject), *_other_ranks(outcome, subject)]
+        details += _memory(whole, subject)
+        if run.rank is None and outcome.has_ranks and not _shared_fate(outcome):
+            details += _other_ranks(outcome, subject)
     details += _silence(whole, silent, activities)
     if glances is None:
         glances = run.remembered("glances", lambda: _glances(run))
@@ -112,8 +123,7 @@ def short_cause(outcome: RunOutcome) -> str:
     """What ended a run badly, and on which rank, by its journals alone. It may be empty."""
     if outcome.status not in BAD_ENDS:
         return ""
-    first = outcome.outcomes[0]
-    return masked(what_ended(first, first.journal.rank if outcome.has_ranks else None))
+    return masked(_what_ended_job(outcome.outcomes[0], outcome))
 
 
 def with_cause(status: str, what: str) -> str:
@@ -134,7 +144,9 @@ def launches(run: OpenRun) -> list[Launch]:
         is_over = all(each.status != "running" for each in attempts)
         if attempts:
             started = min(each.started for each in attempts)
-            found.append(Launch(status, started, max(ends) if ends and is_over else None, attempts))
+            ended = max(ends) if ends and is_over else None
+            what = short_cause(outcome_of_run([job])) if status in BAD_ENDS else ""
+            found.append(Launch(status, started, ended, attempts, what))
     return sorted(found, key=lambda launch: launch.started) if len(run.journals) > 1 else found
 
 
@@ -159,6 +171,18 @@ def where_in(stack: str) -> str:
     return f"{frame.function} ({file}:{frame.line})"
 
 
+def stall_line(stall: Stall) -> str:
+    """A stall's title, and where the main thread was or, if its loop was idle, the tasks."""
+    main_thread, *others = stall.stack.split("\n\n")
+    tasks = [stack for stack in others if stack.startswith("Task ")]
+    tasks.sort(key=lambda stack: " more:\n" in stack)  # many that share a stack are mere workers
+    places = list(dict.fromkeys(filter(None, map(where_in, tasks))))
+    if places and stacks.is_idle_loop(main_thread):
+        return f"{stall.title} Its tasks waited in {some(places, 2)}."
+    where = where_in(main_thread)
+    return f"{stall.title} It was in {where}." if where else stall.title
+
+
 def divergence(run: OpenRun, keys: Sequence[Key]) -> str:
     """Such as "the last value is NaN in loss, first on rank 1", of keys that have diverged."""
     names: dict[str, list[str]] = {}
@@ -171,10 +195,33 @@ def divergence(run: OpenRun, keys: Sequence[Key]) -> str:
 
 
 def _ending(subject: Outcome, outcome: RunOutcome) -> str:
-    what = what_ended(subject, subject.journal.rank if outcome.has_ranks else None)
-    where = where_in(subject.error or "")
+    what, stack = _what_ended_job(subject, outcome), subject.error or ""
+    where = "an idle event loop" if subject.signal and stacks.is_idle_loop(stack) else None
+    where = where or where_in(stack)
     link = " in " if subject.signal else ", in "  # an exception's message has words of its own
     return with_cause(outcome.status, what) + (where and link + where)
+
+
+def _what_ended_job(subject: Outcome, outcome: RunOutcome) -> str:
+    """As `what_ended`, but what befell every rank is not put down to one."""
+    rank = subject.journal.rank if outcome.has_ranks else None
+    if fate := _shared_fate(outcome):
+        count = len(outcome.outcomes)
+        who = "both ranks" if count == 2 else f"all {count:,} ranks"
+        is_first = subject.signal and subject is outcome.outcomes[0]
+        return f"{who} {fate}, {'first' if is_first else 'among them'} rank {rank}"
+    return what_ended(subject, rank)
+
+
+def _shared_fate(outcome: RunOutcome) -> str | None:
+    """Such as "died of SIGTERM", if several ranks were launched and one signal ended them all."""
+    first, *others = outcome.outcomes
+    is_whole = len(outcome.outcomes) == first.journal.world_size > 1
+    if not is_whole or any((o.status, o.signal) != (first.status, first.signal) for o in others):
+        return None
+    if first.signal:
+        return what_ended(first)
+    return f"were {NO_SIGNAL}" if first.status == "killed" else None
 
 
 def _origin(outcome: RunOutcome) -> tuple[str | None, str | None, bool | None]:
@@ -256,18 +303,17 @@ def _other_ranks(outcome: RunOutcome, subject: Outcome) -> list[str]:
     fates = Counter(_fate(each) for each in outcome.outcomes if each is not subject)
     ranks = {each.journal.rank for each in outcome.outcomes}
     fates += Counter({"recorded nothing": subject.journal.world_size - len(ranks)})
-    if not (fates and outcome.has_ranks):
-        return []
-    counts = ", ".join(f"{count:,} {fate}" for fate, count in fates.items())
-    return [f"The other ranks: {counts}."]
+    counts = [f"{counted(count, 'other rank')} {fate}" for fate, count in fates.items()]
+    return [f"{'; '.join(counts)}."] if counts else []
 
 
 def _fate(outcome: Outcome) -> str:
-    if outcome.status == "killed":
-        return f"died of {outcome.signal}" if outcome.signal else "killed"
+    """Words that can follow one rank or several."""
+    if outcome.status == "killed" and outcome.signal:
+        return f"died of {outcome.signal}"
     if outcome.status == "failed" and stacks.is_lost_connection(outcome.error or ""):
         return "lost a connection or timed out"
-    return outcome.status
+    return _FATES.get(outcome.status, outcome.status)
 
 
 def _silent(run: OpenRun, outcome: RunOutcome, activities: dict[int, Activity]) -> list[Outcome]:
@@ -296,8 +342,10 @@ def _silence(run: OpenRun, silent: list[Outcome], activities: dict[int, Activity
 
 
 def _slowness(run: OpenRun, keys: Collection[Key] | None) -> list[str]:
-    return [
-        f"In {label(key)}, rank {slow.rank} is the slowest: {number(slow.seconds)} s a step, "
-        f"against {number(slow.others)} s on the others."
-        for key, slow in list(slow_timers(run, keys).items())[:3]
-    ]
+    """The worst timer of each of two ranks, since one that waits for another looks slow too."""
+    sentences: dict[int, str] = {}
+    for key, slow in slow_timers(run, keys).items():
+        times = f"{number(slow.seconds)} s a step, against {number(slow.others)} s on the others"
+        sentence = f"In {label(key)}, rank {slow.rank} is the slowest: {times}."
+        sentences.setdefault(slow.rank, sentence)
+    return list(sentences.values())[:2]

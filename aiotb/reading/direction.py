@@ -65,6 +65,8 @@ _COUNTED = r"(tok|img|it|(token|tok|sample|example|image|img|frame|step|iter|wor
 _PER_LEFT_OUT = re.compile(rf"\b{_COUNTED} (?=(s|sec|second)\b)")  # as in `tokens_sec`
 _WORD = re.compile(r"[a-z]+|[0-9]+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_STATISTIC = re.compile(r"[/_](std|stddev|stdev)$|/(count|sum)$")
+_ASSUMED = "which is only assumed"
 
 
 class Direction(NamedTuple):
@@ -77,27 +79,29 @@ class Direction(NamedTuple):
 
     @property
     def arrow(self) -> str:
-        return "↑?" if self.is_assumed else "↑" if self.higher_is_better else "↓"
+        return ("↑" if self.higher_is_better else "↓") + "?" * self.is_assumed
 
     @property
     def is_assumed(self) -> bool:
-        return self == _ASSUMED
-
-
-_ASSUMED = Direction(True, "which is only assumed")
+        return self.reason == _ASSUMED
 
 
 def direction(
     name: str, definitions: Iterable[Definition | None], asked: bool | None = None
 ) -> Direction:
-    """The direction that was asked for, else the first that is defined, else that of the name."""
+    """The direction that was asked for, else the first that is defined, else that of the name.
+
+    A deviation, a count or a sum has no direction of its own, so its source's is only assumed.
+    """
     if asked is not None:
         return Direction(asked, "as asked")
     for definition in definitions:
         if definition and definition.higher_is_better is not None:
-            return Direction(definition.higher_is_better, "as defined")
+            is_known = definition.name == name or not is_statistic(name)
+            return Direction(definition.higher_is_better, "as defined" if is_known else _ASSUMED)
     guess = guessed(name)
-    return _ASSUMED if guess is None else Direction(guess, "by its name")
+    is_known = guess is not None and not is_statistic(name)
+    return Direction(guess is not False, "by its name" if is_known else _ASSUMED)
 
 
 def higher_is_better_for(name: str, definition: Definition | None) -> bool:
@@ -107,6 +111,11 @@ def higher_is_better_for(name: str, definition: Definition | None) -> bool:
 def guessed(name: str) -> bool | None:
     """Whether the name says that higher is better. None if it holds no known word."""
     return _deciding_part(name)[1]
+
+
+def is_statistic(name: str) -> bool:
+    """Whether the name is that of another key's deviation, count or sum, as `reward/std` is."""
+    return _STATISTIC.search(name) is not None
 
 
 def is_loss(name: str) -> bool:

@@ -57,7 +57,9 @@ def test_places_are_on_the_keys_axis(cli):
                 logger.scalars({"loss": loss, "tokens": 512 * (step + 1)}, step)
     first, heading, loss, tokens = cli("show", "runs/a").out.splitlines()
     assert first.startswith("a: finished (tokens 1536, ")
-    assert ("at tokens" in heading, "1024" in loss, "step 2" in tokens) == (True, True, True)
+    assert (" at " in heading, "tokens 1024" in loss, "step 2" in tokens) == (True, True, True)
+    _, heading, loss = cli("show", "runs/a", "--key", "loss").out.splitlines()
+    assert ("at tokens" in heading, loss.split()[4]) == (True, "1024")
     heading, row, *_ = cli("show", "runs").out.splitlines()
     assert (heading.split()[2], row.split()[2]) == ("tokens", "1536")
 

@@ -81,7 +81,7 @@ def test_an_exception_under_hydra(cli):
     said = verdict(cli)
     assert said.startswith("run: failed, rank 1 raised MemoryError: CUDA out of memory, in main (")
     assert "(step 4, " in said
-    assert "The other ranks: 2 died of SIGTERM." in said
+    assert "2 other ranks died of SIGTERM." in said
     cli("check", "run", "--health", status=1)
 
 
@@ -98,7 +98,7 @@ def test_sigterm_to_one_rank(cli):
     """
     with torchrun(source):
         pass
-    assert verdict(cli).startswith("run: killed, rank 2 died of SIGTERM in load_batch (")
+    assert "killed, all 3 ranks died of SIGTERM, first rank 2 in load_batch (" in verdict(cli)
     assert [len(curve("run", "loss", rank=rank)) for rank in range(3)] == [6, 6, 6]
 
 
@@ -188,7 +188,7 @@ def test_a_slow_rank_a_blocked_loop_an_overflow_and_a_hang(cli):
         eventually(lambda: "in stuck_in_collective" in cli("show", "hang").out, True, 100)
         assert "rank 1" in cli("check", "hang", "--stale=2", status=1).out
         launcher.terminate()
-    assert verdict(cli, "hang").startswith("hang: killed, rank 1 died of SIGTERM in stuck_in_coll")
+    assert re.match("hang: killed, .* SIGTERM.* rank 1 in stuck_in_coll", verdict(cli, "hang"))
     assert "In time/forward, rank 2 is the slowest" in verdict(cli, "slow")
     blocked = r"was blocked for (\S+) s on rank 1, after step 7\. It was in tokenize"
     assert float(re.search(blocked, cli("show", "blocked").out)[1]) > 2.5

@@ -56,7 +56,7 @@ def notes(*keys, **question):
         "charts/episodic_return losses/value_loss charts/SPS",
         "val/acc test/acc val/loss train/acc",
         "val_custom train_acc",
-        "reward loss reward/std interval",
+        "reward loss interval reward/std",
         "valF1 valLoss loss",
     ],
 )

@@ -9,7 +9,8 @@ import pytest
 import aiotb
 from aiotb.attempts import journals, processes, stacks
 from aiotb.format import events
-from aiotb.queries.verdict import launches, verdict
+from aiotb.format.monitored import Stall
+from aiotb.queries.verdict import launches, stall_line, verdict
 from aiotb.reading.opened import open_run
 
 FRAMES = (
@@ -70,9 +71,43 @@ def test_the_verdict_on_256_ranks_is_two_lines(tmp_path):
     told = verdict(open_run(tmp_path))
     assert told.headline == "failed, rank 100 died of SIGBUS in fused_loss (model.py:88), on node12"
     assert told.details == [
-        "The other ranks: 155 died of SIGTERM, 100 lost a connection or timed out."
+        "155 other ranks died of SIGTERM; 100 other ranks lost a connection or timed out."
     ]
     assert "Connection closed" in verdict(open_run(tmp_path).of_rank(3)).headline
+    assert verdict(open_run(tmp_path).of_rank(3)).details == []
+
+
+@pytest.mark.parametrize(
+    ("endings", "words"),
+    [
+        ([died("SIGTERM")] * 2, "both ranks died of SIGTERM, first rank 0"),
+        ([died("SIGTERM")] * 9, "all 9 ranks died of SIGTERM, first rank 0"),
+        ([SIGKILL] * 3, "all 3 ranks were killed, with no signal recorded, among them rank 0"),
+    ],
+)
+def test_what_befell_every_rank_is_not_put_down_to_one(tmp_path, endings, words):
+    job(tmp_path, endings)
+    told = verdict(open_run(tmp_path))
+    assert (words in told.headline, told.details) == (True, [])
+    assert launches(open_run(tmp_path))[0].cause == words
+
+
+def test_an_idle_event_loop_is_not_the_place_where_a_program_waits(tmp_path):
+    def frames(*calls):
+        return "".join(f'  File "{file}", line 1, in {name}\n' for file, name in calls)
+
+    library = "/env/lib/python3.12/asyncio/base_events.py"
+    idle = frames(("train.py", "<module>"), (library, "_run_once"), (library, "select"))
+    owners = {
+        "Thread MainThread": idle,
+        "Task Task-9 and 7 more": frames(("train.py", "act")),
+        "Task Task-1": frames(("train.py", "ask"), (library, "wait")),
+    }
+    stack = "\n".join(f"{owner}:\n{text}" for owner, text in owners.items())
+    line = stall_line(Stall("silent", 0, 5, 0, 30, stack=stack))
+    assert line.endswith("Its tasks waited in ask (train.py:1), act (train.py:1).")
+    job(tmp_path, [died("SIGTERM", idle)])
+    assert "by SIGTERM in an idle event loop" in verdict(open_run(tmp_path)).headline
 
 
 def test_ranks_that_never_opened_the_run_are_counted(tmp_path):
@@ -80,7 +115,7 @@ def test_ranks_that_never_opened_the_run_are_counted(tmp_path):
     for journal in sorted((tmp_path / journals.FOLDER).iterdir())[2:]:
         journal.unlink()
     assert verdict(open_run(tmp_path)).details == [
-        "The other ranks: 1 died of SIGTERM, 2 recorded nothing."
+        "1 other rank died of SIGTERM; 2 other ranks recorded nothing."
     ]
 
 
@@ -144,6 +179,17 @@ def test_a_timers_slowest_rank_is_named_if_it_is_well_above_the_others(tmp_path,
         f"In time/forward, rank {rank} is the slowest: 10 s a step, against 1 s on the others."
         for rank in named
     ]
+
+
+@pytest.mark.parametrize(("early", "lines"), [(1, 0), (5, 1)])
+def test_timers_are_compared_at_shared_steps_and_a_rank_is_named_once(tmp_path, early, lines):
+    for rank, seconds in enumerate([[early] * 3 + [9] * 30, [1] * 3]):
+        with aiotb.SyncLogger(tmp_path, rank=rank, world_size=2) as logger:
+            for name in ("time/forward", "time/backward", "time/data"):
+                logger.define(name, unit="s")
+                logger.series(name, seconds, range(len(seconds)))
+    details = verdict(open_run(tmp_path)).details
+    assert ["5 s a step, against 1 s" in each for each in details] == [True] * lines
 
 
 def test_a_birth_that_psutil_gives_does_not_move_with_the_clock(monkeypatch):

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from aiotb.format.points import Definition
 from aiotb.reading.direction import direction, guessed, is_loss
 
 # For each source, the names that are better high and those that are better low.
@@ -106,3 +107,11 @@ def test_which_names_are_losses():
     others = "losses/approx_kl losses/explained_variance loss_scale Loss/accuracy mse gloss"
     assert all(map(is_loss, losses.split()))
     assert not any(map(is_loss, others.split()))
+
+
+def test_a_deviation_count_or_sum_has_no_direction_of_its_own():
+    defined = [Definition("drift", higher_is_better=False)]
+    arrows = [direction(f"drift/{each}", defined).arrow for each in ("max", "std", "count", "sum")]
+    assert arrows == ["↓", "↓?", "↓?", "↓?"]
+    assert direction("reward_std", []).is_assumed
+    assert direction("a/std", [Definition("a/std", higher_is_better=False)]).reason == "as defined"

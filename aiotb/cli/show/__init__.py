@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from time import time
 from typing import Any
 
 from rich.console import RenderableType
@@ -17,15 +16,14 @@ from aiotb.errors import RestartWarning
 from aiotb.format.escapes import printable_lines
 from aiotb.format.media.tables import Cell, columns_of
 from aiotb.format.points import STALLS, Key
-from aiotb.format.secrets import masked
 from aiotb.queries import summaries as ask
 from aiotb.queries.keys import interest, keys_by_run
 from aiotb.queries.monitored import Stall
 from aiotb.queries.summaries import Latest, Story, Summary
-from aiotb.queries.verdict import Launch, what_ended, where_in, with_cause
+from aiotb.queries.verdict import Launch, stall_line, with_cause
 from aiotb.reading.opened import OpenRun
 from aiotb.render.tables import plain, status_line
-from aiotb.render.wording import counted, duration, label, setting, shortened, some
+from aiotb.render.wording import age, counted, label, setting, shortened, some
 
 _MOST_CURVES = 36  # of several runs that get a line each. Beyond that, each key gets one line
 _MOST_KEYS, _MOST_ROWS, _MOST_LAUNCHES, _MOST_STALLS, _MOST_WARNINGS = 24, 20, 5, 3, 3
@@ -49,7 +47,7 @@ def show(
     keys = keys_by_run(runs, for_scalars, terminal.survey) if for_scalars or not key else {}
     curves = sum(map(len, keys.values()))
     is_detailed = len(runs) == 1 or curves <= _MOST_CURVES or everything
-    trend_width = min(40, max(6, (screen.width - 32) // 4)) if is_detailed and not as_json else 0
+    trend_width = min(40, max(6, (screen.width - 44) // 4)) if is_detailed and not as_json else 0
     keys_of = {run: keys.get(name, []) for name, run in runs.items()}
 
     def answer(run: OpenRun) -> tuple[Summary, Story | None]:
@@ -122,10 +120,8 @@ def _earlier_launches(launches: Sequence[Launch], everything: bool) -> Iterator[
     if len(troubled) > len(shown):
         yield Text(f"  {len(troubled) - len(shown):,} more ended badly before these", "dim")
     for launch in shown:
-        first = launch.attempts[0]
-        what = what_ended(first, first.rank if first.rank or launch.attempts[1:] else None)
-        began = f"  a launch begun {duration(time() - launch.started)} ago on {first.host}"
-        yield status_line(began, launch.status, with_cause(launch.status, masked(what)))
+        began = f"  a launch begun {age(launch.started)} ago on {launch.attempts[0].host}"
+        yield status_line(began, launch.status, with_cause(launch.status, launch.cause))
 
 
 def _main_keys(summaries: Mapping[str, Summary], width: int) -> list[Text]:
@@ -168,9 +164,7 @@ def _stalls(summaries: Mapping[str, Summary], everything: bool) -> Iterator[str]
         yield f"The monitor recorded stalls in {some(stalled)}; {advice}."
     elif stalled:
         stalls = sorted(summaries[stalled[0]].stalls, key=_gravity)
-        for stall in stalls if everything else stalls[:_MOST_STALLS]:
-            where = where_in(stall.stack.partition("\n\n")[0])  # the main thread comes first
-            yield f"{stall.title} It was in {where}." if where else stall.title
+        yield from map(stall_line, stalls if everything else stalls[:_MOST_STALLS])
         yield f"The monitor recorded {counted(len(stalls), 'stall')}; {advice}."
 
 

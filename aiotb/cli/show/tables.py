@@ -1,7 +1,6 @@
 """The tables of `aiotb show`: one of the runs, and one of their keys."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -75,13 +74,13 @@ def _urgency(summary: Summary) -> int:
 
 def _state_columns(summaries: Mapping[str, Summary], everything: bool) -> list[Column]:
     ends = [summary.furthest for summary in summaries.values()]
-    axis = _usual_axis(filter(None, ends))
+    axis = _only_axis(filter(None, ends))
     places = [plain(_on(axis, end, end.place) if end else "-") for end in ends]
     ages = [Text(age(end.wall_time) if end else "-") for end in ends]
     columns = [
         Column([Text("run")], list(map(plain, summaries))),
         Column([Text("status")], [styled(each.status) for each in summaries.values()]),
-        Column([plain(axis)], places, is_numeric=True),
+        Column([plain(axis or "reached")], places, is_numeric=True),
         Column([Text("age")], ages, is_numeric=True),
     ]
     labels = [",".join(each.labels) for each in summaries.values()]
@@ -98,14 +97,15 @@ def _text_column(title: str, values: Sequence[object], is_whole: bool) -> Column
     return Column([plain(title)], cells)
 
 
-def _usual_axis(glances: Iterable[Glance]) -> str:
-    axes = Counter(glance.axis for glance in glances)
-    return max(axes, key=axes.__getitem__, default="step")
+def _only_axis(glances: Iterable[Glance]) -> str | None:
+    """The axis that can head a column of these curves' places. None if they have several."""
+    axes = {glance.axis for glance in glances if glance.points} or {"step"}
+    return axes.pop() if len(axes) == 1 else None
 
 
-def _on(axis: str, glance: Glance, where: float | None) -> str:
-    """A place in a column that is headed by that axis. One on another axis names its own."""
-    return place(where) if axis == glance.axis else f"{glance.axis} {place(where)}"
+def _on(axis: str | None, glance: Glance, where: float | None) -> str:
+    """A place, which names its own axis unless one heads the column."""
+    return place(where) if axis else f"{glance.axis} {place(where)}"
 
 
 def _turned(runs: Column, hparams: Sequence[Column]) -> list[Column]:
@@ -122,8 +122,9 @@ class _Row(NamedTuple):
 
 def run_by_run(summaries: Mapping[str, Summary], width: int) -> list[Text]:
     """A line for each curve. With several runs, each key is a heading above its runs."""
-    axis = _usual_axis(filter(None, (summary.furthest for summary in summaries.values())))
-    rows = [_Row(Text("key"), ("last", "best", f"at {printable(axis)}", "count", "age"), "trend")]
+    axis = _only_axis(glance for each in summaries.values() for glance in each.glances.values())
+    at = f"at {printable(axis)}" if axis else "at"
+    rows = [_Row(Text("key"), ("last", "best", at, "count", "age"), "trend")]
     for key in sorted({key for each in summaries.values() for key in each.glances}, key=in_order):
         if len(summaries) > 1:
             rows.append(_Row(plain(label(key), "bold")))
@@ -167,7 +168,7 @@ def _spread(key: Key, glances: Mapping[str, Glance]) -> _Row:
     return _Row(title, figures, plain(best_first[0]))
 
 
-def _figures(glance: Glance, axis: str) -> tuple[str, ...]:
+def _figures(glance: Glance, axis: str | None) -> tuple[str, ...]:
     best = glance.best
     return (
         "-" if glance.last is None else number(glance.last),
