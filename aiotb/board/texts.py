@@ -16,7 +16,7 @@ from aiotb.board.records import Records, records_for, spread
 from aiotb.board.snapshot import Snapshot, Stub
 from aiotb.board.sweep import Sweep, answers
 from aiotb.board.web import Query
-from aiotb.format.media.tables import Row, columns_of, decode_table
+from aiotb.format.media.tables import Cell, Row, as_text, columns_of, decode_table
 from aiotb.format.points import Array, is_monitored
 from aiotb.format.secrets import masked
 from aiotb.render.html import Markup, tag
@@ -69,8 +69,8 @@ def _html(
 def _table(rows: list[Row], room: int) -> str:
     longest = max(min(room, _LONGEST_CELL), room // max(1, len(rows)))
 
-    def line(kind: str, cells: Iterable[object]) -> Markup:
-        texts = ("" if cell is None else shortened(str(cell), longest) for cell in cells)
+    def line(kind: str, cells: Iterable[Cell]) -> Markup:
+        texts = (shortened(as_text(cell), longest) for cell in cells)
         return tag("tr", *(tag(kind, text, style=_wrapping(text)) for text in texts))
 
     columns = columns_of(rows)[: room // _SIZE_OF_A_CELL]

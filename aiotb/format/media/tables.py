@@ -133,6 +133,7 @@ def _cell(column: str, cell: Any) -> Any:
     if type(value).__name__ == "NAType":  # pandas' missing value
         return None
     if (pillow := sys.modules.get("PIL.Image")) and isinstance(value, pillow.Image):
+        pillow.preinit()  # the PNG codec cannot be imported at exit
         has_alpha = "A" in value.getbands() or "transparency" in value.info
         return value.convert("RGBA" if has_alpha else "RGB")
     raise TypeError(
