@@ -33,7 +33,7 @@ _app = typer.Typer(
     help="Look at, convert and write TensorBoard runs. Wherever a path goes, so does a URL.",
     add_completion=False,
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 _LOOKING = show, logs, compare, board, watch, plot, report, export, check
 for _command in (*_LOOKING, label, rewrite, ingest):

@@ -45,7 +45,7 @@ def check(
     ] = None,
     follow: Annotated[
         bool,
-        typer.Option("--follow", help="As --health, but tell each new problem once, until Ctrl-C."),
+        typer.Option("--follow", "-f", help="As --health, but tell each new problem until Ctrl-C."),
     ] = False,
     command: Annotated[
         str | None,
@@ -57,7 +57,10 @@ def check(
     ] = None,
     as_json: flags.AsJson = False,
 ) -> int:
-    """Find damage, late steps and NaN. Exits with 1 on damage, or on bad health."""
+    """Find damaged files and, with --health, runs in trouble.
+
+    Either makes the exit status 1. Late points and NaN are only noted.
+    """
     if command is not None and not follow:
         raise ValueError("--exec needs --follow")
     if follow:

@@ -33,7 +33,10 @@ def compare(
     everything: flags.Everything = False,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Rank runs, or groups of seeds, by their last values, their best, or at an equal budget."""
+    """Rank runs, or groups of seeds, in a table.
+
+    For the winner at an equal budget, try: aiotb compare runs --key reward --at common --over seed
+    """
     question = Question(
         keys=key or (),
         last=last,

@@ -46,7 +46,7 @@ def export(
         bool, typer.Option("--trace", help="Write the timers' spans and the stalls, for Perfetto.")
     ] = False,
 ) -> None:
-    """Write every point, or every table's rows, as CSV, JSON Lines or Parquet."""
+    """Write points or tables as CSV, JSON Lines or Parquet."""
     if wide and (raw or as_tables or as_trace):
         raise ValueError("--wide is for merged scalars, and not for --raw, --tables or --trace")
     if as_trace:

@@ -6,6 +6,7 @@ import typer
 
 from aiotb.attempts.labels import Change, checked
 from aiotb.cli import terminal
+from aiotb.format.secrets import masked
 from aiotb.queries.labelling import runs_named
 from aiotb.render.tables import plain
 
@@ -33,5 +34,5 @@ def label(
         if add or remove or note is not None:
             run.change_labels(change)
         line = f"{run.path}: {', '.join(run.labels) or 'no labels'}"
-        line += f"; note: {run.note}" if run.note else ""
+        line += f"; note: {masked(run.note)}" if run.note else ""
         terminal.console().print(plain(line), soft_wrap=True)

@@ -11,6 +11,7 @@ from aiotb.cli import terminal
 from aiotb.format.monitored import CONSOLE_FOLDER
 from aiotb.queries.monitored import ConsoleReader, Line, console_ranks
 from aiotb.reading.opened import open_run
+from aiotb.render.wording import counted
 from aiotb.storage import Store, store_at
 
 _POLL_INTERVAL = 0.5  # seconds
@@ -35,7 +36,7 @@ def logs(
     if not ranks:
         terminal.say(f"{path} has kept no console: {_HOW_TO_KEEP}")
     elif rank is not None and rank not in ranks:
-        terminal.say(f"rank {rank} has kept no console, unlike {len(ranks)} other ranks")
+        terminal.say(f"rank {rank} has kept no console, unlike {counted(len(ranks), 'other rank')}")
     _print(ConsoleReader(store, rank).new_lines(run.sizes), rank is None and len(ranks) > 1)
 
 

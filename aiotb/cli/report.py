@@ -40,7 +40,10 @@ def report(
         bool, typer.Option("--all", help="Give every key a chart and a column.")
     ] = False,
 ) -> None:
-    """Write the leaderboard, charts and failures as one file, which opens with no server."""
+    """Write the leaderboard, charts and failures as one HTML file.
+
+    It opens in any browser, with no server.
+    """
     if output != "-" and files.suffix(output) not in ("html", "htm"):
         raise ValueError(f"{output} must end in .html")
     require_extra("report")

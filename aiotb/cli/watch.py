@@ -23,6 +23,7 @@ from aiotb.queries.surveys import Survey, remembering
 from aiotb.queries.verdict import outcome_of, short_cause, with_cause
 from aiotb.reading.live import LiveRuns
 from aiotb.reading.opened import OpenRun
+from aiotb.reading.series import measured
 from aiotb.render.tables import plain, status_line
 from aiotb.render.terminal_charts import Curve, Labelled, grid, room_for_charts
 from aiotb.render.wording import counted, natural, tally
@@ -140,7 +141,7 @@ def _curves(names: Sequence[str], width: int, run: OpenRun) -> dict[Key, Curve]:
     curves = {}
     for key in run.keys("scalar", names) if names else ():
         if key.name in names:
-            series = run.scalars(*key)
+            series = measured(run.scalars(*key))
             x = series.x
             is_a_count = x.dtype.kind == "i" or np.all((abs(x) < 2**62) & (x == x.round()))
             steps = (

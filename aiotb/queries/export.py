@@ -11,6 +11,7 @@ from aiotb.format.media.tables import Cell, decode_table
 from aiotb.format.points import Key
 from aiotb.queries.charts import has_axis
 from aiotb.queries.frames import COLUMNS, aligned
+from aiotb.queries.keys import meant_in
 from aiotb.reading.opened import OpenRun
 from aiotb.reading.series import OWN_AXES, Series, is_further_reduction
 from aiotb.render.sheets import Rows, Sheet
@@ -108,7 +109,7 @@ def tables(runs: Mapping[str, OpenRun], patterns: Sequence[str] | None) -> Sheet
 
     def rows() -> Iterator[Rows]:
         for name, run in runs.items():
-            for key in run.keys("table", patterns):
+            for key in meant_in(run, patterns, "table"):
                 found = run.find(key, "table")
                 for step, _, value in found.values(raw=run.raw) if found else ():
                     labels = dict(zip(_OF_A_ROW, (name, *key, step), strict=True))

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeAlias
 
-from aiotb.format.points import Key, is_monitored
+from aiotb.format.points import Key, Kind, is_monitored
 from aiotb.queries.surveys import Survey, in_turn
 from aiotb.reading.direction import guessed, is_loss, is_statistic, words_of
 from aiotb.reading.listing import matches
@@ -55,6 +55,13 @@ def meant_by(pattern: Pattern, keys: Collection[Key]) -> list[Key]:
         or [key for key in keys if label(key) == pattern]
         or [key for key in keys if matches(key.name, pattern)]
     )
+
+
+def meant_in(run: OpenRun, patterns: Sequence[Pattern] | None, kind: Kind = "scalar") -> list[Key]:
+    """The run's keys of that kind that the patterns mean, or all if there is no pattern."""
+    keys = run.keys(kind, sought(patterns or ()))
+    meant = {key for pattern in patterns or () for key in meant_by(pattern, keys)}
+    return [key for key in keys if key in meant or not patterns]
 
 
 def only_key(pattern: Pattern, keys: Collection[Key]) -> Key | None:

@@ -304,7 +304,9 @@ class _Sweep:
             for run in [*ended, *seeds]
             if not run.mark and (course := self.entries[run.name].course)
         ]
-        furthest = max((course.end for course in courses), default=0)
+        # A run that died or still runs is not expected to get as far, but it may have gone further.
+        others = [row.place or 0 for row in rows if not (row.members or row.mark)]
+        furthest = max([*(course.end for course in courses), *others], default=0)
         if any(falls_short(course, furthest) for course in courses):
             span = f"{place(min(course.end for course in courses))} to {place(furthest)}"
             yield f"The runs had unequal budgets ({self.axis} {span}): see --at common."

@@ -8,7 +8,7 @@ from aiotb.queries.cells import cells_of
 from aiotb.queries.keys import default_key, interest
 from aiotb.queries.leaderboard import Question, leaderboard
 from aiotb.reading.opened import OpenRun
-from aiotb.reading.series import OVERVIEW, overview
+from aiotb.reading.series import OVERVIEW, measured, overview
 from aiotb.render import html
 from aiotb.render.wording import counted, label
 
@@ -19,7 +19,7 @@ _MOST_KEYS = 40  # of a single run
 def run_as_html(run: OpenRun) -> str:
     keys, rows = run.keys(), []
     for key in sorted(keys, key=interest)[:_MOST_KEYS]:
-        series = run.scalars(*key, x="step")
+        series = measured(run.scalars(*key, x="step"))
         trend = html.curve(series.steps, series.values, width=160, height=24)
         rows.append([label(key), *overview(series), trend])
     caption = f"{run.path}: {run.status}"

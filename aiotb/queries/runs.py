@@ -387,15 +387,16 @@ class Runs(Mapping[str, Run]):
         split: str | None = None,
         *,
         higher_is_better: bool | None = None,
-        last: bool = False,
+        last: int = False,
     ) -> Best | None:
         """The run with the best point or, if `last`, the best last point; the first among equals.
 
+        `last=5` takes the mean of the last five points, as in `summary`.
         It is the first row of `summary`, so a run that has diverged by then wins only if all have.
         NaN never wins, and the result is None if there is nothing else.
         """
         key = Key(name, self._only_split(name) if split is None else split)
-        question = Question([key], best=not last, higher_is_better=higher_is_better)
+        question = Question([key], last=last or 1, best=not last, higher_is_better=higher_is_better)
         try:
             board = leaderboard(self._opened, question)
         except ValueError as error:

@@ -10,6 +10,7 @@ from aiotb.format.media.tables import Row
 from aiotb.format.points import STALLS, Key, Kind
 from aiotb.format.secrets import masked
 from aiotb.queries import grouping, health
+from aiotb.queries.keys import meant_in
 from aiotb.queries.monitored import Stall, stalls
 from aiotb.queries.readings import Glance, furthest
 from aiotb.queries.samples import Table
@@ -64,8 +65,8 @@ def split_patterns(
     """
     for_scalars, for_others = [], []
     for pattern in patterns:
-        names_scalars = any(run.keys("scalar", [pattern]) for run in runs.values())
-        names_others = any(run.keys(kind, [pattern]) for run in runs.values() for kind in kinds)
+        names_scalars = any(meant_in(run, [pattern]) for run in runs.values())
+        names_others = any(meant_in(run, [pattern], k) for run in runs.values() for k in kinds)
         if names_others:
             for_others.append(pattern)
         if names_scalars or not names_others:
@@ -75,7 +76,7 @@ def split_patterns(
 
 def latest_tables(runs: Mapping[str, OpenRun], patterns: list[str]) -> Iterator[Latest]:
     for name, run in runs.items() if patterns else ():
-        for key in run.keys("table", patterns):
+        for key in meant_in(run, patterns, "table"):
             with contextlib.suppress(KeyError):  # all of it is superseded
                 table = Table(name, run, key)
                 rows = [sample.cells for sample in table.at(table.steps[-1])]
@@ -87,7 +88,7 @@ def latest_texts(
 ) -> Iterator[Latest]:
     """Those at each key's highest step or, if `everything`, at all of its steps."""
     for name, run in runs.items() if patterns else ():
-        for key in run.keys("text", patterns):
+        for key in meant_in(run, patterns, "text"):
             if key == STALLS:
                 yield from _latest_stalls(name, run, everything)
                 continue

@@ -71,3 +71,13 @@ def test_one_rank(cli):
     (run,) = json.loads(cli("show", "run", "--rank=1", "--json").out)
     assert (run["keys"][0]["last"], [each["rank"] for each in run["attempts"]]) == (1, [1])
     assert "rank 2" in cli("show", "run", "--rank=2", status=2).err
+
+
+def test_a_table_goes_by_the_title_that_show_gives_it(cli):
+    with aiotb.SyncLogger("run") as logger:
+        for split in ("train", "eval"):
+            logger.table("samples", [{"answer": f"in-{split}"}], 0, split=split)
+    assert "samples (eval)" in cli("show", "run").out
+    for command in ("show", "export"):
+        printed = cli(command, "run", "--key", "samples (eval)").out
+        assert ("in-eval" in printed, "in-train" in printed) == (True, False)

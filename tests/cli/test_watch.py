@@ -119,3 +119,11 @@ def test_a_whole_name_means_that_name_alone_along_its_own_axis(cli):
     out = cli("watch", "run", "--key=reward").out
     assert "7 at 512" in out
     assert "reward/max" not in out
+
+
+def test_the_deviation_of_a_single_value_is_not_drawn_as_nan(cli):
+    with aiotb.SyncLogger("run") as logger:
+        logger.define("reward", reduce=("mean", "std"))
+        logger.series("reward", [1, 3, 1, 5, 2], [0, 0, 1, 1, 2])
+    assert "nan" not in cli("watch", "run", "--key", "reward/std").out.lower()
+    assert "nan" not in aiotb.read("run")._repr_html_().lower()

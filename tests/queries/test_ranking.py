@@ -11,6 +11,7 @@ import pytest
 import aiotb
 from aiotb.format.points import Key
 from aiotb.queries.keys import default_key, interest
+from aiotb.queries.leaderboard import Question, leaderboard
 from aiotb.queries.readings import diverged_keys
 from aiotb.reading.opened import open_run, open_runs
 from tests.support import foreign
@@ -228,3 +229,17 @@ def test_tables_mask_what_another_tool_stored(tmp_path):
     shown = runs.summary().to_string() + runs.summary(group_by="db").to_string()
     assert "***" in shown
     assert "hunter2" not in shown + runs._repr_html_()
+
+
+def test_best_averages_the_last_points_as_summary_does():
+    make("steady", reward=[5, 5, 5])
+    make("lucky", reward=[0, 0, 6])
+    runs = aiotb.read_runs("runs")
+    assert [runs.best("reward", last=last).name for last in (True, 3)] == ["lucky", "steady"]
+
+
+def test_a_run_that_died_beyond_the_finished_ones_had_a_larger_budget():
+    make("finished", reward=[1, 2, 3])
+    make("died", fails=True, reward=range(9))
+    notes = leaderboard(open_runs("runs"), Question()).notes
+    assert "The runs had unequal budgets (step 3 to 9): see --at common." in notes

@@ -14,7 +14,7 @@ from aiotb.cli import flags, terminal
 from aiotb.cli.show.tables import key_by_key, run_by_run, run_table
 from aiotb.errors import RestartWarning
 from aiotb.format.escapes import printable_lines
-from aiotb.format.media.tables import Cell, columns_of
+from aiotb.format.media.tables import as_text, columns_of
 from aiotb.format.points import STALLS, Key
 from aiotb.queries import summaries as ask
 from aiotb.queries.keys import interest, keys_by_run
@@ -39,7 +39,10 @@ def show(
     everything: flags.Everything = False,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Say how a run stands and what ended it, and summarise its keys; or those of many runs."""
+    """Say how a run stands, what ended it, and what it logged.
+
+    Several runs get a table, with the troubled ones first.
+    """
     warnings.simplefilter("ignore", RestartWarning)  # one note below tells of all restarts
     runs, screen = flags.as_named(flags.runs_at(paths, where, rank), paths), terminal.console()
     for_scalars, for_others = ask.split_patterns(runs, key or [], ("table", "text"))
@@ -183,14 +186,10 @@ def _drawn(latest: Latest, everything: bool) -> Iterator[RenderableType]:
     for column in columns:
         table.add_column(plain(column), overflow="fold")
     for row in rows:
-        table.add_row(*(_cell(row.get(column)) for column in columns))
+        table.add_row(*(Text(printable_lines(as_text(row.get(column)))) for column in columns))
     yield table
     if len(rows) < len(latest.content):
         yield Text(f"And {counted(len(latest.content) - len(rows), 'more row')}: use --all.", "dim")
-
-
-def _cell(cell: Cell) -> Text:
-    return Text("" if cell is None else printable_lines(str(cell)))
 
 
 def _as_json(run: str, summary: Summary, story: Story, latest: Sequence[Latest]) -> dict[str, Any]:
