@@ -1,4 +1,4 @@
-"""The front for asyncio, uvloop and trio."""
+"""The logger for asyncio, uvloop and trio."""
 
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from time import time

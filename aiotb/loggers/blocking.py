@@ -1,4 +1,4 @@
-"""The front for ordinary loops."""
+"""The logger for ordinary loops."""
 
 from collections.abc import Callable
 from time import time

@@ -13,7 +13,6 @@ from typing import Any, Generic, TypeVar
 
 from aiotb.format.draft import Draft
 from aiotb.format.points import Definition, Reduction
-from aiotb.pipeline.caller.packing import instruction
 from aiotb.pipeline.caller.session import Session
 from aiotb.pipeline.caller.timers import Timer, new_timer
 from aiotb.pipeline.caller.waiting import Operation
@@ -206,8 +205,6 @@ class Calls(ABC, Generic[Done, Noted]):
         """
         about = {"unit": unit, "description": description, "higher_is_better": higher_is_better}
         self._session.define(name, reduce=reduce, lag=lag, x=x, **about)
-        for member in self._session.keys.members_of(name):
-            self._session.offer(instruction(member), force=True)
         return self._noted()
 
     def definition(self, name: str) -> Definition | None:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from threading import Event, Thread
+from threading import Thread
 from time import time
 from typing import TYPE_CHECKING, Any
 
@@ -83,16 +83,14 @@ def _run_writer(make_sink: Callable[[Link], "Sink"], link: Link, flushes: list[W
     state = link.state
     try:
         for flag, timeout in flushes:
-            flushed = Event()
-            flag.listen(flushed.set)
-            flushed.wait(timeout)
+            flag.wait(timeout)
             state.advance()
         # asyncio and protobuf take long enough to load to be felt on the caller's event loop.
         with lifecycle.importing:
             from aiotb.pipeline.writer.task import run
 
             sink = make_sink(link)
-        run(link, sink, for_async_front="aiotb.loggers.awaited" in sys.modules)
+        run(link, sink, needs_anyio="aiotb.loggers.awaited" in sys.modules)
     except BaseException as error:
         if state.opened.is_set:  # otherwise the caller that waits for the opening raises it
             log.error("The writer of %s has stopped", link.setup.store.location, exc_info=error)

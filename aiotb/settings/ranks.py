@@ -42,6 +42,14 @@ def from_environment() -> Launch | None:
     return launch
 
 
+def guessed() -> Launch:
+    """For a `SummaryWriter`, which takes no rank and so must not fail for a bad variable."""
+    try:
+        return from_environment() or Launch(0, 1)
+    except ValueError:
+        return Launch(0, 1)
+
+
 def world_size_of(rank: int) -> int:
     """The job's world size, if a launcher or a library agrees that this is that rank; else 0."""
     spawned = _by_library()

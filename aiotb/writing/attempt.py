@@ -17,7 +17,7 @@ from aiotb.format.points import Definition, Key, Role, groups_above
 from aiotb.pipeline.shared.setup import Setup
 from aiotb.storage import naming
 from aiotb.writing.directories import Directory
-from aiotb.writing.outputs import Output
+from aiotb.writing.outputs import Pending
 from aiotb.writing.resume import checkpoints
 from aiotb.writing.resume.cuts import Resumer
 from aiotb.writing.resume.earlier_files import raise_steps
@@ -32,7 +32,7 @@ class AttemptNotes:
     """Making one opens the run. It adds the outputs that it touches to `pending`."""
 
     def __init__(
-        self, setup: Setup, pending: dict[Output, None], steps: Steps, advance: Callable[[], None]
+        self, setup: Setup, pending: Pending, steps: Steps, advance: Callable[[], None]
     ) -> None:
         opening = Opening(setup, pending, advance)
         self.directories, self.first_epochs = opening.directories, opening.epochs

@@ -20,7 +20,7 @@ from aiotb.pipeline.shared.setup import Setup
 from aiotb.storage import naming
 from aiotb.storage.naming import Home
 from aiotb.storage.store import Appender
-from aiotb.writing.outputs import EventOutput, Output
+from aiotb.writing.outputs import EventOutput, Pending
 from aiotb.writing.resume.earlier_files import Overview
 from aiotb.writing.resume.past import Past, outline_of
 from aiotb.writing.routes import Route
@@ -146,7 +146,7 @@ class Directories:
     """
 
     def __init__(
-        self, setup: Setup, pending: dict[Output, None], advance: Callable[[], None] = lambda: None
+        self, setup: Setup, pending: Pending, advance: Callable[[], None] = lambda: None
     ) -> None:
         self.setup, self.pending = setup, pending
         self.job = 0

@@ -16,6 +16,7 @@ from aiotb.format.escapes import encodable
 from aiotb.format.secrets import masked
 from aiotb.messages import log
 from aiotb.pipeline.process import crashes
+from aiotb.pipeline.process.endings import Ending
 from aiotb.pipeline.shared.batch import Attachments, JournalNote
 from aiotb.pipeline.shared.setup import Setup
 from aiotb.settings import ranks
@@ -56,14 +57,8 @@ class _OwnFile(AppendOutput):
 
     def _next_file(self) -> tuple[str, Appender, bytes]:
         store, path = self.store, journals.path_of(self._name)
-        return (
-            path,
-            store.appender(path, exclusive=False) if store.appendable else self._object,
-            b"",
-        )
-
-    def _count_points(self, data: bytes) -> int:
-        return 0
+        file = store.appender(path, exclusive=False) if store.appendable else self._object
+        return path, file, b""
 
 
 class JournalWriter:
@@ -126,12 +121,11 @@ class JournalWriter:
                 self._warn_of_a_rival(Jobs(self._setup.store))
         return self._heartbeat_due - now
 
-    def end(
-        self, status: str, error: str | None, wall_time: float, signal: str | None = None
-    ) -> None:
+    def end(self, ending: Ending) -> None:
+        status, error, wall_time, signal = ending
         status = "interrupted" if self._is_preempted else status
-        ending = {"status": status, "error": error and _bounded(masked(error)), "signal": signal}
-        self._write(events.note(wall_time, ending=ending))
+        fields = {"status": status, "error": error and _bounded(masked(error)), "signal": signal}
+        self._write(events.note(wall_time, ending=fields))
         if self._output is not None:
             self._output.release()
         self._output = None

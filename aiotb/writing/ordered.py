@@ -49,9 +49,7 @@ class OrderedRecording(Recording[Directory]):
         self._crowding = Crowding(self.attempt.directories)
         self._spans = SpanFile(setup, self.pending)
         self._text = TextFiles(setup, self.pending)
-        self._sort_keys = np.empty(
-            0, np.uint8
-        )  # by route: its place among those of all directories
+        self._sort_keys = np.empty(0, np.uint8)  # by route: its place when sorted by directory
         self._has_last_batch = False
 
     def begin_journal(self, journal: JournalWriter) -> None:

@@ -66,9 +66,9 @@ class AppendOutput(Output):
     def _next_file(self) -> tuple[str, Appender, bytes]:
         """A file's path, the file, and what it begins with."""
 
-    @abstractmethod
     def _count_points(self, data: bytes) -> int:
         """How many whole points the start of a piece holds."""
+        return 0
 
     def add(self, data: bytes | memoryview, points: int = 0, standing: Hashable = None) -> None:
         """Every later file repeats a standing piece, until one of the same name replaces it."""

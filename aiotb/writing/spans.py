@@ -52,6 +52,3 @@ class SpanFile(AppendOutput):
         name = f"{self._setup.attempt}.r{self._setup.options.rank}.{os.urandom(4).hex()}"
         path = f"{journals.SPANS_FOLDER}/{name}.journal"
         return path, self.store.appender(path, exclusive=True), b""
-
-    def _count_points(self, data: bytes) -> int:
-        return 0

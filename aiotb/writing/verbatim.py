@@ -59,12 +59,8 @@ class VerbatimRecording(Recording[_TorchFile]):
 
     def begin_journal(self, journal: JournalWriter) -> None:
         """On a disk the journal shares the event file, since programs expect to find only one."""
-        try:  # a `SummaryWriter` knows nothing of ranks, but one rank's failure must still count
-            world = ranks.from_environment()
-        except ValueError:
-            world = None
         shared_file = self._file_in("") if self._setup.store.appendable else None
-        journal.begin(world or ranks.Launch(0, 1), shared_file)
+        journal.begin(ranks.guessed(), shared_file)  # one rank's failure must count
 
     def release(self) -> None:
         for file in self._files.values():

@@ -191,7 +191,8 @@ class History:
         elif metric.step_sync:
             self._axes[name] = axis
         about = {"unit": None, "description": None, "higher_is_better": higher_is_better(metric)}
-        self._put(instruction(self.session.keys.define(name, None, 0, x=axis, **about)))
+        for definition in self.session.keys.define(name, None, 0, x=axis, **about):
+            self._put(instruction(definition))
         if set(metric.summary) - {"copy"}:
             self._summarized[name] = metric
         else:

@@ -86,14 +86,8 @@ class Keys:
         definition = self.definitions.get(name) or self.definitions.get(self._group_of(name))
         return definition and replace(definition, name=name)
 
-    def members_of(self, group: str) -> list[Definition]:
-        if not group.endswith("/*"):
-            return []
-        names = [name for name in self._members.copy() if self._group_of(name) == group]
-        return [self.definitions[name] for name in names]
-
-    def define(self, name: Any, reduce: Any, lag: Any, **about: Any) -> Definition:
-        """Check a definition and enter it in the table."""
+    def define(self, name: Any, reduce: Any, lag: Any, **about: Any) -> list[Definition]:
+        """Check a definition and enter it in the table. Return it, and its copies for members."""
         new = _checked_definition(name, reduce, lag, about)
         members = [replace(new, name=name) for name in self._logged_in_group(new.name)]
         for each in (new, *members):
@@ -102,7 +96,7 @@ class Keys:
         self._members.discard(new.name)
         self._assumed.discard(new.name)
         self._members.update(each.name for each in members)
-        return new
+        return [new, *members]
 
     def _group_of(self, name: str, also_defined: str = "") -> str:
         """The narrowest group that covers a name, or ""."""

@@ -1,10 +1,10 @@
-"""A session is one open run as its callers use it. Every front is a thin layer over one.
+"""A session is one open run as its callers use it. Every logger is a thin layer over one.
 
 A call reaches the channel by one of two paths:
 
 - The *fast path*, `try_scalar` or `try_entry`, serves the common call: plain numbers for keys that
   were logged before, while the channel has room. It never waits and never raises. If it returns
-  False it has stored nothing, and the front takes the full path.
+  False it has stored nothing, and the logger takes the full path.
 - The *full path* is `put`. It accepts the entry, waits for room, drops the entry or raises, as the
   options and the writer's state demand.
 
@@ -150,8 +150,9 @@ class Session:
     def define(self, name: Any, **details: Any) -> None:
         self._open_writer()
         with inputs.naming_the_key(name, verb="define"):
-            definition = self.keys.define(name, **details)
-        self.offer(instruction(definition), force=True)
+            definitions = self.keys.define(name, **details)
+        for definition in definitions:
+            self.offer(instruction(definition), force=True)
 
     def mark_epoch(self, epoch: Any, split: Any) -> None:
         split = None if split is None else inputs.name(split, "split")

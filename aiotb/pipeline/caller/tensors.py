@@ -20,14 +20,14 @@ def defer(value: Any) -> DeferredValue | None:
     """A copy of one real number in a torch or JAX array, or None if `value` is anything else."""
     torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
     if torch and isinstance(value, torch.Tensor):
-        stay_uncompiled()
+        _stay_uncompiled()
         return _defer_torch(value.detach(), torch)
     if jax and isinstance(value, jax.Array):
         return _defer_jax(value, jax)
     return None
 
 
-def stay_uncompiled() -> None:
+def _stay_uncompiled() -> None:
     """Have `torch.compile` run aiotb's code as it is, where a compiled function logs.
 
     The compiler follows a function into all that it calls, and cannot model the channel.

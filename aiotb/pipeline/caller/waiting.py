@@ -1,4 +1,4 @@
-"""Waiting, written once for the blocking fronts and the async one.
+"""Waiting, written once for the blocking loggers and the async one.
 
 An *operation* is a call that may have to wait, written as a generator. It yields each thing that
 it waits for, and returns its result. `block` runs an operation on a plain thread, and

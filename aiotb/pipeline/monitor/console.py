@@ -21,6 +21,7 @@ from typing import Any
 
 from aiotb.format.monitored import Printed, console_path
 from aiotb.format.secrets import MASK, masked
+from aiotb.pipeline.process import lifecycle
 from aiotb.pipeline.shared.lockless import Alarm
 from aiotb.pipeline.shared.state import State
 from aiotb.storage.store import Appender, Store
@@ -97,9 +98,7 @@ class Console:
 
     def run(self, state: State, safely: Callable[[Callable[[], None]], None]) -> None:
         """The first line after a quiet spell is stored at once, since a crash may follow it."""
-        opened = Alarm()
-        state.opened.listen(opened.ring)
-        opened.wait(None)
+        state.opened.wait(None)
         if isinstance(state.failure, ValueError):  # the logger was refused this folder
             return
         while not self._is_stopping:
@@ -113,19 +112,17 @@ class Console:
     # On the console's thread, and at a flush on the writer's
 
     def save(self) -> None:
-        if self._saving.acquire(timeout=_LONGEST_WAIT):
-            try:
-                self._save()
-            finally:
-                self._saving.release()
-
-    def _save(self) -> None:
-        with self._lock:
-            head, self._head = self._head, []
-            tail, self._tail, self._tail_size = self._tail, deque(), 0
-        for line in (*head, *tail):
-            self._files.add(line._replace(text=self._cleaned(line.text)).encoded())
-        self._files.save()
+        if not self._saving.acquire(timeout=_LONGEST_WAIT):
+            return
+        try:
+            with self._lock:
+                head, self._head = self._head, []
+                tail, self._tail, self._tail_size = self._tail, deque(), 0
+            for line in (*head, *tail):
+                self._files.add(line._replace(text=self._cleaned(line.text)).encoded())
+            self._files.save()
+        finally:
+            self._saving.release()
 
     def _cleaned(self, line: str) -> str:
         line = _TERMINAL_CODES.sub("", line).replace("\b", "")
@@ -274,5 +271,4 @@ def _after_fork_in_child() -> None:
 _consoles: list[Console] = []
 _taps: list[_Tap] = []
 _writing: set[int] = set()  # the threads that are inside a stream's `write`
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_after_fork_in_child)
+lifecycle.first_in_a_child.append(_after_fork_in_child)

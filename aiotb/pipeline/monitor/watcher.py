@@ -7,7 +7,6 @@ its own, and it leaves all that may be slow, such as a driver or git, to other t
 It holds the link and not the session, so a logger that the program drops is still collected.
 """
 
-import contextlib
 import re
 import subprocess
 import sys
@@ -67,7 +66,7 @@ class Watcher:
             self._console.listen()
         for thread in self._threads:
             thread.start()
-        self._link.channel.onlooker = self._see_batch
+        self._link.channel.before_take = self._see_batch
         self._link.before_last_batch.append(self._finish)
 
     def watch_running_loop(self) -> None:
@@ -163,10 +162,8 @@ class Watcher:
 
 
 def _world_of(options: Options) -> ranks.Launch:
-    """A `SummaryWriter` knows nothing of ranks, so its launcher is asked."""
-    with contextlib.suppress(ValueError):
-        if options.verbatim and (launch := ranks.from_environment()):
-            return launch._replace(world_size=1)  # often only one rank has a writer
+    if options.verbatim:
+        return ranks.guessed()._replace(world_size=1)  # often only one rank has a `SummaryWriter`
     return ranks.Launch(options.rank, options.world_size)
 
 

@@ -1,4 +1,4 @@
-"""What the process does to its loggers: exit and fork.
+"""Exit and fork. The hooks run on whichever thread exits or forks.
 
 At exit, `drain` closes every writer that is still running. In a forked child the writers' threads
 are gone, so each session becomes a copy with a new writer. Each hook exists once, however many
@@ -80,15 +80,15 @@ def flush(within: float = math.inf) -> None:
     _block_together([writer.begin_flush() for writer in writers()], within)
 
 
-def drain(in_haste: bool = False) -> None:
-    """Close every writer. In haste, their timeouts run together, and not one after another."""
+def drain(together: bool = False) -> None:
+    """Close every writer. Their timeouts run one after another, or else `together`."""
     global is_exiting
     is_exiting = True
     waits = {writer: writer.begin_close(implicitly=True) for writer in writers()}
-    if in_haste:
+    if together:
         _block_together(waits.values(), math.inf)
     for writer, wait in waits.items():
-        if not in_haste:
+        if not together:
             wait.block()
         writer.end_close_and_log()
 

@@ -254,7 +254,7 @@ def _die(plan: _Plan) -> NoReturn:
 def _drain() -> None:
     global _draining_thread
     _draining_thread = _thread.get_ident()
-    lifecycle.drain(in_haste=True)
+    lifecycle.drain(together=True)
 
 
 def _stack(innermost: FrameType) -> traceback.StackSummary:

@@ -45,7 +45,7 @@ class Channel:
         self.slots = bytearray()
         self.fast_limit = 0
         """While `slots` has fewer bytes than this, a caller may append to it without `put`."""
-        self.onlooker: Callable[[bytearray | memoryview], None] | None = None
+        self.before_take: Callable[[bytearray | memoryview], None] | None = None
         """The monitor's. It is shown the slots of each batch before they leave."""
         # `WriterHandle` allows the fast path once it knows that calls need not write through.
         self._has_fast_path = False
@@ -160,8 +160,8 @@ class Channel:
             self.allow_appends()
         data = self.slots[:] if len(self.slots) < buffers.WORTH_KEEPING else self._large_copy()
         size = len(data)
-        if self.onlooker:
-            self.onlooker(data)
+        if self.before_take:
+            self.before_take(data)
         self._is_deleting = True
         del self.slots[:size]
         self._taken_bytes += size

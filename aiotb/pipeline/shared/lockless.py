@@ -31,6 +31,12 @@ class Flag:
         if self.is_set:
             self.set()
 
+    def wait(self, seconds: float | None) -> None:
+        """Block a thread of aiotb's own. A caller waits through `caller/waiting.py`."""
+        alarm = Alarm()
+        self.listen(alarm.ring)
+        alarm.wait(seconds)
+
 
 class Alarm:
     """How callers wake the writer. Ringing never waits. A ring is kept until it is heard."""

@@ -11,6 +11,7 @@ from typing import Any
 from aiotb.format.points import SLOT
 from aiotb.messages import log
 from aiotb.pipeline.process import crashes
+from aiotb.pipeline.process.endings import Ending
 from aiotb.pipeline.shared.batch import Batch
 from aiotb.pipeline.shared.channel import MOST_ATTACHED_BYTES
 from aiotb.pipeline.shared.link import Link, Request
@@ -106,13 +107,14 @@ class FileSink:
         """The last batch has finished the event files already."""
         assert self._link.ending is not None
         crashes.unwatch(self._link)
-        self._journal.end(*self._link.ending)
+        self._journal.end(self._link.ending)
 
     def release(self) -> None:
         crashes.unwatch(self._link)
         cause = sys.exception() or self._link.state.failure
         if cause and self._store.appendable:  # a bucket that has failed would keep closing waiting
-            self._journal.end("failed", f"WriteError: {self._link.write_error(cause)}", time())
+            error = f"WriteError: {self._link.write_error(cause)}"
+            self._journal.end(Ending("failed", error, time()))
         if hasattr(self, "_recording"):
             self._recording.release()
 

@@ -9,7 +9,6 @@ that gets none does its own writes, so storage that is stuck for one logger hold
 """
 
 import asyncio
-import os
 import queue
 import sys
 from collections.abc import Callable, Sequence
@@ -20,6 +19,7 @@ from typing import Any, TypeVar
 
 import aiofiles.os
 
+from aiotb.pipeline.process import lifecycle
 from aiotb.storage.threads import OwnThread
 
 T = TypeVar("T")
@@ -123,5 +123,4 @@ def _forget_the_parents_workers() -> None:
     _in_a_round.clear()
 
 
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_forget_the_parents_workers)
+lifecycle.first_in_a_child.append(_forget_the_parents_workers)

@@ -63,12 +63,12 @@ class Sink(Protocol):
         """Give up descriptors and threads. This is the last call, however the writer ends."""
 
 
-def run(link: Link, sink: Sink, for_async_front: bool) -> None:
+def run(link: Link, sink: Sink, needs_anyio: bool) -> None:
     """Run the task on this thread until the logger has closed."""
     loop = asyncio.SelectorEventLoop(OwnSelector())
     loop.set_debug(False)
     try:
-        if for_async_front:
+        if needs_anyio:
             loop.run_until_complete(_load_anyio())
         loop.run_until_complete(_WriterTask(link, sink).work())
     finally:
