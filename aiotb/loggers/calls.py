@@ -271,7 +271,8 @@ class Calls(ABC, Generic[Done, Noted]):
     ) -> Done:
         """Log a list of mappings, a mapping of columns or a DataFrame.
 
-        A cell is a text, a number, a boolean or None. Texts are shown as written, not as Markdown.
+        A cell is a text, a number, a boolean, a Pillow image or None. Texts are shown as written,
+        not as Markdown.
         """
         return self._record(name, "table", partial(_media().table, rows), step, split, wall_time)
 

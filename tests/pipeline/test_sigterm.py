@@ -470,3 +470,9 @@ def test_the_program_sees_its_own_handler_after_a_close_on_another_thread(tmp_pa
         print(signal.getsignal(signal.SIGTERM) is print)
     """
     assert run(tmp_path, source).stdout == "True\n"
+
+
+def test_the_stack_ends_in_the_program(tmp_path):
+    source = PRELUDE + "logger = logged(); os.kill(os.getpid(), signal.SIGTERM)"
+    run_python(tmp_path, source, status=KILLED)
+    assert aiotb.read(tmp_path / "run").error.count("  File ") == 1

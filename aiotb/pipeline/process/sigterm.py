@@ -258,7 +258,10 @@ def _drain() -> None:
 
 
 def _stack(innermost: FrameType) -> traceback.StackSummary:
-    stack = traceback.StackSummary.extract(traceback.walk_stack(innermost), lookup_lines=False)
+    """Without the frames of the hooks themselves, which may be what has seen the signal."""
+    frames = traceback.walk_stack(innermost)
+    shown = (each for each in frames if each[0].f_globals.get("__package__") != __package__)
+    stack = traceback.StackSummary.extract(shown, lookup_lines=False)
     stack.reverse()
     return stack
 
