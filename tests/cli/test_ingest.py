@@ -231,6 +231,12 @@ def test_ctrl_c_ends_though_the_input_never_pauses(tmp_path):
         assert process.wait(60) == 130
 
 
+def test_on_a_pipe_a_return_to_a_logged_step_is_a_restart(tmp_path):
+    with ingesting(tmp_path) as process:
+        process.communicate(b"step,x\n1,1\n2,1\n3,1\n2,5\n")
+    assert (process.returncode, curve(tmp_path, "x")) == (0, [(1, 1), (2, 5)])
+
+
 def test_logging_goes_on_when_nobody_reads_the_complaints(tmp_path):
     with ingesting(tmp_path) as process:
         process.stderr.close()

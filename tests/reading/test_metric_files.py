@@ -258,6 +258,10 @@ RESTARTS = {
     "between two steps": (table(10, 20, 30, 15, 25), [(10, 0), (15, 3), (25, 4)]),
     "below a header": (table(1, 2) + "loss,top1,step\n9,0,2\n", [(1, 0), (2, 9)]),
     "other fields": (rows_of(("loss lr", [1, 2, 3]), ("loss top1", [1, 2])), [(1, 3), (2, 4)]),
+    "validation in every other epoch": (
+        "epoch,loss,val_loss\n0,0,NA\n1,1,1\n2,2,NA\n3,3,1\n2,4,NA\n3,5,1\n",
+        [(0, 0), (1, 1), (2, 4), (3, 5)],
+    ),
     "on one line": (json.dumps([{"step": n, "loss": n} for n in (1, 2, 1)]), [(1, 1)]),
 }
 NO_RESTARTS = {
@@ -267,6 +271,10 @@ NO_RESTARTS = {
     "steps within epochs": "epoch,step,loss\n0,1,1\n0,2,1\n1,1,1\n1,2,1\n",
     "splits": "step,split,loss\n10,,1\n20,,1\n10,val,1\n30,,1\n",
     "phases": "step,mode,loss\n10,a,1\n20,a,1\n1,b,1\n30,a,1\n2,b,1\n",
+    "validation twice in an epoch": rows_of(
+        *[("loss", [10, 20]), ("loss top1", [1]), ("loss", [30]), ("loss top1", [1])],
+        ("loss", [40]),
+    ),
     "validation last": rows_of(("loss lr", [10, 20, 30, 40]), ("loss top1", [1])),
     "validation between": rows_of(
         ("loss", [10, 20, 30]), ("loss top1", [1]), ("loss", [40, 50]), ("loss top1", [2])
@@ -279,7 +287,7 @@ def test_steps_that_start_again_are_a_restart(form):
     text, expected = RESTARTS[form]
     save("run/metrics.csv", text)
     assert main(["ingest", "ingested", "run/metrics.csv"]) == 0
-    with pytest.warns(RestartWarning, match="metrics.csv restarts 'loss'"):
+    with pytest.warns(RestartWarning, match="metrics.csv restarts "):
         aiotb.rewrite("run", "copy")
     with pytest.warns(RestartWarning):
         series = aiotb.read("run").scalars("loss")

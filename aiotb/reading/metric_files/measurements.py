@@ -4,12 +4,14 @@ import math
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
 from aiotb.format.points import LOWEST_STEP, Key
 from aiotb.reading.metric_files import csv_rows, json_rows, text
 from aiotb.reading.metric_files.text import Fault, Lines, Row, distinct, no_step
+from aiotb.reading.series import OWN_AXES
 from aiotb.settings import inputs
 from aiotb.storage.store import METRIC_FILES
 
@@ -58,12 +60,13 @@ def measurements(
     by_tool = name in METRIC_FILES and name.endswith(".csv")
     reader = _Reader(_STEP_COLUMNS if step_key is None else [step_key], by_tool, tells_all_text)
     for row in _rows(Lines(source), reader.step_columns, live=live, by_tool=by_tool):
+        told = len(reader.remarks)
         try:
             yield row if isinstance(row, Fault) else reader.measurement(row)
         except (ValueError, TypeError, ArithmeticError) as error:
             yield Fault(row.line, json_rows.explained(error))
-        yield from reader.remarks
-        reader.remarks.clear()
+        for remark in islice(reader.remarks, told, None) if len(reader.remarks) > told else ():
+            yield Fault(reader.remarks[remark], remark, is_remark=True)
 
 
 def _rows(
@@ -111,58 +114,46 @@ class _Reader:
         self._origins: dict[Key, str] = {}  # the first of each key
         self._first_text: dict[str, int] = {}  # for each field, where it is first no number
         self._numeric: set[str] = set()
-        self.remarks: list[Fault] = []  # those that are due
-        self._remarked: set[str] = set()
+        self.remarks: dict[str, int] = {}  # each with the first line that it applies to
 
     def measurement(self, row: Row) -> Measurement:
-        fields, remarks, axis = row.fields, list[str](), None
-        is_wide = list(islice(fields, 2)) == ["run", "step"]  # as `export --wide` gives it
+        fields, remarks = row.fields, list[str]()
+        begins_like_an_export = list(islice(fields, 2)) == ["run", "step"]
         step = self._step(fields, remarks)
         run = fields.pop("run") if isinstance(fields.get("run"), str) else None
-        is_wide = is_wide and run is not None
+        is_wide = begins_like_an_export and run is not None
         split = fields.pop("split", None)
         split = None if split is None else inputs.name(split, "split")
         has_weight = not (self._by_tool or is_wide)  # there, "count" is a metric like any other
-        count = _integer(fields.pop("count", None), "count", 1) if has_weight else None
+        weight = _integer(fields.pop("count", None), "count", 1) if has_weight else None
         wall_time = _wall_time(fields.pop("wall_time", None))
-        rank = _number(fields.get("rank"))
+        rank = axis = None
         if isinstance(fields.get("name"), str) and "value" in fields:  # a point of `export`'s
-            x_name, x = fields.get("x_name"), _number(fields.get("x"))
-            if x_name not in (None, "step", "time") and isinstance(x, float | Decimal):
-                axis = str(x_name), float(x)
+            rank, x = _number(fields.get("rank")), _number(fields.get("x"))
+            if fields.get("x_name") not in (None, *OWN_AXES) and isinstance(x, float | Decimal):
+                axis = str(fields["x_name"]), float(x)
             others = (each for each in fields.items() if each[0] not in _OF_A_POINT)
             fields = distinct([(fields["name"], fields["value"]), *others])
-        else:
-            rank = None  # it may be a metric
         numbers, left_out = _values(fields, remarks)
-        if left_out and not numbers:
-            raise ValueError("it has no number to log")
         values = {_key(name, split, is_wide): value for name, value in numbers.items()}
         origin = repr((run, rank or 0))
         if run is not None and {self._origins.setdefault(key, origin) for key in values} - {origin}:
             remarks.append("points of several runs or ranks are mixed into one curve")
         for remark in remarks:
-            self._remark(row.line, remark)
+            self.remarks.setdefault(remark, row.line)
         self._remark_on_text(row.line, numbers, left_out)
-        kind = frozenset(values), origin, *(str(fields[at]) for at in _PHASES if at in left_out)
-        epoch, weight = numbers.get("epoch", 0), count or 1
+        phase = tuple(str(fields[name]) for name in left_out if name in _PHASES)
+        kind, epoch = (frozenset(values), origin, phase), numbers.get("epoch", 0)
         return Measurement(
-            row.line, row.header, values, step, epoch, weight, wall_time, origin, kind, axis
+            row.line, row.header, values, step, epoch, weight or 1, wall_time, origin, kind, axis
         )
 
     def _remark_on_text(self, line: int, numbers: dict[str, float], left_out: list[str]) -> None:
         self._numeric.update(numbers)
-        for name in left_out:
-            self._first_text.setdefault(name, line)
         for name in [*left_out, *(self._first_text.keys() & numbers.keys())]:
+            first = self._first_text.setdefault(name, line)
             if self._tells_all_text or name in self._numeric:
-                remark = f"{name!r:.200} is left out where it is not a number"
-                self._remark(self._first_text[name], remark)
-
-    def _remark(self, line: int, remark: str) -> None:
-        if remark not in self._remarked:
-            self._remarked.add(remark)
-            self.remarks.append(Fault(line, remark, is_remark=True))
+                self.remarks[f"{name!r:.200} is left out where it is not a number"] = first
 
     def _step(self, fields: dict[str, Any], remarks: list[str]) -> int:
         """Take the step out of the fields. Rows may differ, but must all count in one unit."""
@@ -180,6 +171,7 @@ class _Reader:
         return step
 
 
+@lru_cache(maxsize=1 << 13)
 def _key(name: str, split: str | None, is_wide: bool) -> Key:
     """A wide sheet has "loss (val)" for a key with a split, and "key/run" for one named "run"."""
     title = _WIDE_TITLE.fullmatch(name) if is_wide and split is None else None
@@ -187,6 +179,8 @@ def _key(name: str, split: str | None, is_wide: bool) -> Key:
 
 
 def _values(fields: dict[str, Any], remarks: list[str]) -> tuple[dict[str, float], list[str]]:
+    if {*map(type, fields.values())} == {float}:  # the usual row of CSV
+        return fields, []
     values, left_out = {}, []
     for name, given in distinct(inputs.flattened(fields)).items():
         number = _number(given)
@@ -200,6 +194,8 @@ def _values(fields: dict[str, Any], remarks: list[str]) -> tuple[dict[str, float
                 remarks.append(f"{name!r:.200} has integers that a float64 must round")
         elif number is not None:
             left_out.append(name)
+    if left_out and not values:
+        raise ValueError("it has no number to log")
     return values, left_out
 
 

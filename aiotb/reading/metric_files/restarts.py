@@ -8,59 +8,60 @@ since the last restart is held against the row above, if the two have a key in c
 
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from aiotb.reading.metric_files.measurements import Measurement
 
 
+@dataclass
 class _Kind:
-    def __init__(self) -> None:
-        self.places: set[tuple[float, int]] = set()
-        self.last = (0.0, 0)
-        self.last_row = 0
-
-
-class _Return(NamedTuple):
-    """A row that goes back, but to no step that its kind has had."""
-
-    row: int
-    kind: _Kind
-    above: _Kind  # the kind that it goes back from
+    places: set[tuple[float, int]] = field(default_factory=set)
+    last: tuple[float, int] = (0, 0)
+    last_row: int = 0
+    left_at: int = 0  # the row of another kind that went back from its last, if one did
 
 
 class Restarts:
     """It takes a file's measurements in order."""
 
     def __init__(self) -> None:
+        self.rows = 0  # taken so far; they are numbered from 1, since a line may hold many
         self._kinds: dict[Hashable, _Kind] = defaultdict(_Kind)
         self._previous: Measurement | None = None
-        self.rows = 0  # taken so far; they are numbered from 1, since a line may hold many
-        self._certain: list[int] = []
-        self._doubtful: list[_Return] = []
         self._began = 1  # the row at which steps last went back
+        self._certain: list[int] = []
+        self._doubtful: list[tuple[int, _Kind, _Kind]] = []  # a row, its kind, and the one it left
 
     def take(self, row: Measurement) -> bool:
         """Whether the row is surely a restart: it goes back to a step that was logged before."""
         self.rows += 1
-        kind, previous = self._kinds[row.kind], self._previous or row
+        previous, self._previous = self._previous, row
         place = row.epoch, row.step  # some trainers count their steps anew in each epoch
-        is_new = kind.last_row < self._began
-        above = self._kinds[previous.kind] if is_new else kind
-        is_akin = row.origin == previous.origin and row.values.keys() & previous.values.keys()
-        is_comparable = not is_new or (bool(is_akin) and self.rows > 1)
-        goes_back = is_comparable and place < above.last
-        is_below_header = is_comparable and row.header != previous.header and place <= above.last
-        is_certain = is_below_header or (goes_back and not is_new and place in kind.places)
-        if is_certain:
-            self._certain.append(self.rows)
-        elif goes_back:
-            self._doubtful.append(_Return(self.rows, kind, above))
-        if is_certain or (goes_back and not is_new):
-            self._began = self.rows
+        is_certain = previous is not None and self._judge(row, place, previous)
+        kind = self._kinds[row.kind]
         kind.places.add(place)
-        kind.last, kind.last_row = place, self.rows
-        self._previous = row
+        kind.last, kind.last_row, kind.left_at = place, self.rows, 0
         return is_certain
+
+    def _judge(self, row: Measurement, place: tuple[float, int], previous: Measurement) -> bool:
+        kind, above = self._kinds[row.kind], self._kinds[previous.kind]
+        is_known = kind.last_row >= self._began
+        is_akin = row.origin == previous.origin and any(row.values.keys() & previous.values.keys())
+        last = kind.last if is_known else above.last
+        if place > last or not (is_known or is_akin):
+            return False
+        if row.header != previous.header or (is_known and last > place and place in kind.places):
+            self._began = self.rows
+            self._certain += {kind.left_at or self.rows, self.rows}
+            return True
+        if place < last:
+            self._began = self.rows if is_known else self._began
+            self._doubtful.append((self.rows, kind, kind if is_known else above))
+        elif kind.left_at:  # two kinds take turns, as in 1 2 3 2 3, and each repeats its last step
+            self._certain.append(kind.left_at)
+        elif is_akin and place < above.last:
+            above.left_at = self.rows
+        return False
 
     def starts(self) -> list[int]:
         """The row of each restart, now that all rows are known.
