@@ -20,7 +20,6 @@ from aiotb.storage.store import BUCKET_INTERVAL, Appender, PathTest, Segment, St
 _HUB_REPOSITORY = re.compile(r"(^|::)hf://(?!buckets/)")
 _HUB_INTERVAL = 300.0  # seconds, as between the commits of the Hub's own scheduler
 _LARGEST_REMEMBERED = 1 << 20  # bytes
-_WAYS_TO_LOG_IN = r"anon|cloud|cache|browser|google_default|[^{]*\.json"  # gcsfs's `token`
 _MOST_HELD, _LARGEST_FILE = 1 << 26, 1 << 20  # bytes, for reading ahead
 _MOST_AT_ONCE = 64
 
@@ -42,7 +41,7 @@ class ObjectStore(Store):
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle may end up in a checkpoint, so only one for another process has credentials."""
         url, options = self._arguments
-        safe = self.location, {name: _masked_option(name, each) for name, each in options.items()}
+        safe = self.location, masked(options, "storage_options")
         if safe == (url, options) or is_for_another_process():
             return restore, ("store", url, options)
         _credentials[repr(safe)] = self._arguments
@@ -257,8 +256,3 @@ def restored_masked_store(url: str, storage_options: Mapping[str, Any]) -> Objec
             url,
         )
     return ObjectStore(*known or (url, storage_options))
-
-
-def _masked_option(name: str, value: Any) -> Any:
-    is_no_secret = name == "token" and re.fullmatch(_WAYS_TO_LOG_IN, str(value))
-    return value if is_no_secret else masked(value, "secret" if name == "key" else name)

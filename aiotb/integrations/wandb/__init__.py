@@ -18,7 +18,7 @@ from aiotb.integrations.wandb.errors import CommError as CommError
 from aiotb.integrations.wandb.errors import Error, UsageError
 from aiotb.integrations.wandb.media import Audio, Histogram, Html, Image, Table, Video
 from aiotb.integrations.wandb.metrics import Metric
-from aiotb.integrations.wandb.runs import AlertLevel, Run, opened_run, restored_run
+from aiotb.integrations.wandb.runs import AlertLevel, Run, active, opened_run, restored_run
 from aiotb.integrations.wandb.service import Artifact
 from aiotb.integrations.wandb.settings import Settings, defaults, resolved
 
@@ -50,18 +50,8 @@ __version__ = disguise.VERSION
 
 _PARTS = {
     *("apis", "data_types", "env", "integration", "plot", "sdk", "util", "wandb_run"),
-    *("cli", "docker", "jupyter", "proto", "wandb_sdk"),
-    *(
-        "catboost",
-        "gym",
-        "keras",
-        "lightgbm",
-        "sklearn",
-        "profiler",
-        "tensorboard",
-        "tensorflow",
-        "xgboost",
-    ),
+    *("cli", "docker", "jupyter", "profiler", "proto", "tensorboard", "wandb_sdk"),
+    *("catboost", "gym", "keras", "lightgbm", "sklearn", "tensorflow", "xgboost"),
 }
 
 
@@ -85,8 +75,6 @@ config: Any = _BeforeInit()
 """The current run's config."""
 summary: Any = _BeforeInit()
 """The current run's summary."""
-
-_active: list[Run] = []  # the runs that this process began and has not finished, oldest first
 
 
 def init(
@@ -140,12 +128,12 @@ def init(
     in_notebook = "ipykernel" in sys.modules  # where wandb lets a cell be run again
     reinit = in_notebook if chosen.reinit in (None, "default") else chosen.reinit
     if reinit in (True, "finish_previous"):
-        for each in _active.copy():
+        for each in active.copy():
             each.finish()
-    elif _active and reinit != "create_new":
+    elif active and reinit != "create_new":
         if chosen.resume == "must":
-            raise UsageError(f"cannot resume a run while {_active[-1].id} is active: finish it")
-        return _active[-1]
+            raise UsageError(f"cannot resume a run while {active[-1].id} is active: finish it")
+        return active[-1]
     if others.get("monitor_gym"):
         service.warn_once("wandb.init ignores monitor_gym under aiotb: no videos are collected.")
     first = first_config(
@@ -156,10 +144,10 @@ def init(
         config_exclude_keys,
     )
     new = opened_run(chosen, first, _forget)
-    _active.append(new)
+    active.append(new)
     if reinit != "create_new":
         _make_current(new)
-    syncing.begin(new)
+    syncing.choose_run()
     return new
 
 
@@ -222,9 +210,9 @@ def _make_current(new: Run | None) -> None:
 
 
 def _forget(finished: Run) -> None:
-    if finished in _active:
-        _active.remove(finished)
-    syncing.end(finished)
+    if finished in active:
+        active.remove(finished)
+        syncing.choose_run()
     if finished is run:
         _make_current(None)
 
@@ -244,7 +232,3 @@ def __getattr__(name: str) -> Any:
     if name in _PARTS:
         return disguise.part(f"wandb.{name}")
     return service.module_attribute(name)
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_active.clear)  # there, `init` begins a run of its own

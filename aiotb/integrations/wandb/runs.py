@@ -10,6 +10,7 @@ import enum
 import math
 import multiprocessing.util
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
@@ -50,6 +51,10 @@ _OTHER_NAMES = {
     "get_sweep_url": "get_url",
 }
 _LONGEST_WAIT_FOR_A_CALL = 1  # seconds, when SIGTERM comes in the middle of one
+
+active: list["Run"] = []  # the runs that this process began and has not finished, oldest first
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=active.clear)  # there, `init` begins a run of its own
 
 
 class AlertLevel(enum.Enum):

@@ -16,7 +16,7 @@ from aiotb.format.draft import Draft
 from aiotb.format.schema import Event, Message
 from aiotb.integrations import patching
 from aiotb.integrations.summary_writer.targets import Mirrors, Moment
-from aiotb.integrations.wandb.runs import Run, flush, log_synced
+from aiotb.integrations.wandb.runs import Run, active, flush, log_synced
 from aiotb.integrations.wandb.values import Record
 from aiotb.pickles import restore
 from aiotb.settings import inputs
@@ -46,36 +46,24 @@ class _Syncing:
 
 
 _root: str | None = None  # what `patch` was given, until `unpatch`
-_open: list[Run] = []  # oldest first
 
 
 def patch(*_arguments: Any, root_logdir: str = "", **_options: Any) -> None:
     """`wandb.tensorboard.patch`: sync from now on, with tags named by their folder below a root."""
     global _root
     _root = root_logdir and os.path.abspath(root_logdir)
-    _choose_run()
+    choose_run()
 
 
 def unpatch() -> None:
     global _root
     _root = None
-    _choose_run()
+    choose_run()
 
 
-def begin(run: Run) -> None:
-    _open.append(run)
-    _choose_run()
-
-
-def end(run: Run) -> None:
-    if run in _open:
-        _open.remove(run)
-        _choose_run()
-
-
-def _choose_run() -> None:
+def choose_run() -> None:
     """New writers log to the latest run that syncs."""
-    runs = [run for run in _open if run.settings.sync_tensorboard or _root is not None]
+    runs = [run for run in active if run.settings.sync_tensorboard or _root is not None]
     if not runs or runs[-1].disabled:
         Mirrors.of_folder = None
     elif getattr(Mirrors.of_folder, "run", None) is not runs[-1]:
