@@ -42,7 +42,9 @@ def ingest(
     layout: Annotated[Layout, typer.Option(help="What gets a directory.")] = "key",
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The input's encoding.")] = "utf-8",
 ) -> int:
-    """Log CSV, JSON, or JSON Lines such as {"step": 1, "loss": 0.5}, live.
+    """Log CSV, JSON or JSON Lines from a file, or live from a pipe.
+
+    A line of JSON is such as {"step": 1, "loss": 0.5}.
 
     A bad line is named and skipped, and makes the exit status 1.
     """

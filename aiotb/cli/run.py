@@ -41,7 +41,7 @@ def run(
         ),
     ] = False,
 ) -> int:
-    """Run an unedited program with aiotb in the place of its SummaryWriter."""
+    """Run an unedited program, with aiotb as its SummaryWriter."""
     if module:
         command = [sys.executable, "-m", *program]
     elif program[0].lower().endswith((".py", ".pyz")):

@@ -191,7 +191,10 @@ def _groups(profiles: Sequence[Profile], columns: Sequence[str]) -> list[Group]:
         members[tuple(_identity(profile.value(column)) for column in columns)].append(profile)
 
     def values(alike: list[Profile]) -> dict[str, Any]:
-        return {column.removeprefix("hparams/"): alike[0].value(column) for column in columns}
+        shared = {column: alike[0].value(column) for column in columns}
+        if "label" in shared:
+            shared["label"] = ",".join(shared["label"]) or MISSING
+        return {column.removeprefix("hparams/"): value for column, value in shared.items()}
 
     groups = []
     for alike in sorted(members.values(), key=lambda alike: [*map(order, values(alike).values())]):

@@ -159,11 +159,11 @@ def leaderboard(
         kept = ([run for run in each.runs if run not in question.left_out] for each in groups)
         groups = [each._replace(runs=own) for each, own in zip(groups, kept, strict=True) if own]
         rows = [sweep.group_row(group) for group in groups]
-        notes += [*_on_seeds(rows), *on_groups]
+        notes += [*_on_seeds(rows, runs), *on_groups]
         if sweep.has_cut_seeds:
             notes.append("Seeds that are all still running are taken where all of them have been.")
     elif short := [row.name for row in rows if row.mark == "short"]:
-        notes.append(f"{counted(len(short), 'run')} did not get there: {_some_runs(short)}.")
+        notes.append(f"{counted(len(short), 'run')} did not get there: {_some_runs(short, runs)}.")
     if question.at is None:
         notes += sweep.on_budgets(rows)
     if question.baseline:
@@ -401,13 +401,17 @@ def _on_ranking(question: Question, ranked: Column, axis: str, where: float | No
     return f"Ranked by {ranked.title}, {points}: {ranked.direction}."
 
 
-def _on_seeds(groups: Sequence[Row]) -> Iterator[str]:
+def _on_seeds(groups: Sequence[Row], runs: Collection[str]) -> Iterator[str]:
     """Which seeds the means leave out. A group with none to count has a mark of its own."""
     averaged = [row for row in groups if not _POSITIONS[row.mark]]
     if left_out := [run for row in averaged for run in row.members if run.mark]:
         marks = tally(str(run.mark) for run in left_out)
-        yield f"Left out of the means: {marks} ({_some_runs([run.name for run in left_out])})."
+        names = _some_runs([run.name for run in left_out], runs)
+        yield f"Left out of the means: {marks} ({names})."
 
 
-def _some_runs(names: Sequence[str]) -> str:
-    return some(apart(names, _LONGEST_NAME), 3 if max(map(len, names)) < _LONGEST_NAME / 2 else 1)
+def _some_runs(names: Sequence[str], among: Collection[str]) -> str:
+    """The first few of these runs, each by the part that tells it from all the others."""
+    short = dict(zip(among, apart(list(among), _LONGEST_NAME), strict=True))
+    most = 3 if max(map(len, names)) < _LONGEST_NAME / 2 else 1
+    return some([short[name] for name in names], most)

@@ -41,7 +41,7 @@ def _events(runs: Mapping[str, OpenRun], patterns: list[str] | None) -> Iterator
     for name, run in runs.items():
         all_timelines, all_stalls = list(timelines(run.store, run.sizes)), stalls(run)
         ranks = sorted({each.rank for each in all_stalls} | {each.rank for each in all_timelines})
-        for rank in ranks:
+        for rank in (each for each in ranks if run.rank in (None, each)):
             process = next(numbers)
             title = f"{name}, rank {rank}" if ranks != [0] else name
             yield {"ph": "M", "name": "process_name", "pid": process, "args": {"name": title}}

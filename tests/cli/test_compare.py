@@ -227,3 +227,15 @@ def test_none_is_not_missing_and_an_unknown_direction_is_told(cli):
         "Ranked by drift, last point: higher is better, which is only assumed.",
         "↑? means that higher is only assumed to be better.",
     ]
+
+
+def test_notes_and_rows_tell_long_names_apart_and_labels_form_groups(cli):
+    names = [f"long/one-beginning-that-every-run-shares-{n}-and-its-long-ending" for n in (3, 9)]
+    for name, steps in zip(names, (3, 9), strict=True):
+        with aiotb.SyncLogger(name) as logger:
+            logger.series("loss", range(steps), range(steps))
+    assert "did not get there: …3-and-its-long-ending." in cli("compare", "long", "--at=8").out
+    assert "\n  …3-and-its-long-ending " in cli("show", "long").out
+    aiotb.label(names[0], add="good")
+    groups = json.loads(cli("compare", "long", "--group-by=label", "--json").out)
+    assert [group["name"] for group in groups] == ["label=good", "no label"]

@@ -119,3 +119,11 @@ def test_a_wide_export_tells_nan_from_no_point(cli, along_tokens, monkeypatch):
     table = pandas.read_parquet("wide.parquet")
     assert list(table) == ["run", "step", "tokens", "accuracy (val)"]
     np.testing.assert_equal(table["tokens"].to_numpy(), [100, 250, math.nan])
+
+
+def test_a_trace_of_one_rank_has_no_other(cli):
+    for rank in range(2):
+        with aiotb.SyncLogger("ranks", rank=rank, world_size=2) as logger, logger.timer("a", 0):
+            pass
+    events = json.loads(cli("export", "ranks", "--trace", "--rank=1").out)["traceEvents"]
+    assert [e["args"]["name"] for e in events if e["name"] == "process_name"] == ["ranks, rank 1"]

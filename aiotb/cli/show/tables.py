@@ -16,6 +16,7 @@ from aiotb.queries.summaries import Summary
 from aiotb.render.tables import Column, laid_out, plain, styled, width_of
 from aiotb.render.wording import (
     age,
+    apart,
     counted,
     label,
     number,
@@ -125,10 +126,11 @@ def run_by_run(summaries: Mapping[str, Summary], width: int) -> list[Text]:
     axis = _only_axis(glance for each in summaries.values() for glance in each.glances.values())
     at = f"at {printable(axis)}" if axis else "at"
     rows = [_Row(Text("key"), ("last", "best", at, "count", "age"), "trend")]
+    names = apart(list(summaries), _LONGEST_VALUE, room=width)  # the runs' table has them whole
     for key in sorted({key for each in summaries.values() for key in each.glances}, key=in_order):
         if len(summaries) > 1:
             rows.append(_Row(plain(label(key), "bold")))
-        for run, summary in summaries.items():
+        for run, summary in zip(names, summaries.values(), strict=True):
             if key in summary.glances:
                 glance = summary.glances[key]
                 title = plain(f"  {run}" if len(summaries) > 1 else label(key))
