@@ -37,20 +37,21 @@ def winner_by_tbparse(folder):
 
 
 def leaderboard_costs(scratch, runs, layout):
-    """Seconds for each reader to name the best run, and how many files aiotb opened for it.
+    """How much faster than tbparse aiotb names the best run, its seconds, and the files it opens.
 
-    tbparse takes minutes, so it reads a tenth of the runs, and its time is multiplied by ten.
+    tbparse takes minutes, so the two are compared on a tenth of the runs.
     """
-    import pandas  # noqa: F401 (imports are not timed)
-    import tbparse  # noqa: F401
-
     sweep, tenth = f"{scratch}/all", f"{scratch}/tenth"
     write_sweep(sweep, runs, KEYS, STEPS, layout)
     write_sweep(tenth, runs // 10, KEYS, STEPS, layout)
-    winner = winner_by_aiotb(tenth)
-    start = time.perf_counter()
-    assert winner_by_tbparse(tenth) == winner
-    seconds = [10 * (time.perf_counter() - start)]
+    taken, winners, seconds = [], set(), []
+    for winner_by in (winner_by_aiotb, winner_by_tbparse):
+        winner_by(f"{tenth}/run-0")  # imports are not timed
+        start = time.perf_counter()
+        winners.add(winner_by(tenth))
+        taken.append(time.perf_counter() - start)
+    assert len(winners) == 1, winners
+
     for question in ({}, *OTHER_QUESTIONS.values()):
         start = time.perf_counter()
         winner_by_aiotb(sweep, **question)
@@ -59,7 +60,7 @@ def leaderboard_costs(scratch, runs, layout):
     opened = set()
     sys.addaudithook(lambda event, details: event == "open" and opened.add(str(details[0])))
     winner_by_aiotb(sweep)
-    return *seconds, sum(path.startswith(scratch) for path in opened)
+    return taken[1] / taken[0], *seconds, sum(path.startswith(scratch) for path in opened)
 
 
 def watch_mib(scratch, folder):
@@ -76,12 +77,11 @@ def watch_cost(scratch, runs):
 def report(runs=1000):
     rows = []
     for layout in ("key", "split"):
-        theirs, ours, *others, files = isolated(leaderboard_costs, runs, layout)
-        figures = f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.3g}", f"{files / runs:.3g}"
-        rows.append((f"`{layout}`", *figures, *(f"{seconds:.3g}" for seconds in others)))
+        *figures, files = isolated(leaderboard_costs, runs, layout)
+        rows.append((f"`{layout}`", *(f"{each:.3g}" for each in (*figures, files / runs))))
     title = f"The leaderboard of one key: {runs:,} runs of {len(KEYS)} keys and {STEPS} steps"
-    header = "Layout", "aiotb, s", "tbparse, s", "Times faster", "Files opened a run"
-    header += tuple(f"With {flag}, s" for flag in OTHER_QUESTIONS)
+    others = (f"With {flag}" for flag in OTHER_QUESTIONS)
+    header = "Layout", "Times faster than tbparse", "Seconds", *others, "Files opened a run"
     print_table(title, header, rows)
     peak = f"{isolated(watch_cost, runs):.0f}"
     print_table("`aiotb watch`", ("Curves of 2,000 points", "Peak MiB"), [(f"{runs:,}", peak)])
