@@ -69,9 +69,17 @@ def is_idle_loop(error: str) -> bool:
     return calls.endswith(("_run_once select", "_run_once select _poll"))
 
 
+def cause(error: str) -> str:
+    """The line of a traceback that names the last exception, such as "ValueError: loss is NaN"."""
+    return next(filter(None, _last_message(error)), error.partition("\n")[0])
+
+
 def is_lost_connection(error: str) -> bool:
     """Whether the last exception is what a rank gets when another one has died or hangs."""
+    return re.search(_LOST_ANOTHER_RANK, "\n".join(_last_message(error))) is not None
+
+
+def _last_message(error: str) -> list[str]:
     unframed = re.sub(r"(?m)^ *\| ", "", error)  # an exception group frames its members
     after_the_frames = unframed.rpartition('\n  File "')[2].splitlines()[1:] or error.splitlines()
-    message = "\n".join(line for line in after_the_frames if not line.startswith(" "))
-    return re.search(_LOST_ANOTHER_RANK, message) is not None
+    return [line for line in after_the_frames if not line.startswith(" ")]

@@ -22,6 +22,7 @@ from aiotb.cli.run import RUN_SETTINGS, run
 from aiotb.cli.show import show
 from aiotb.cli.watch import watch
 from aiotb.errors import Error
+from aiotb.queries.keys import SeveralSplitsError
 from aiotb.storage import is_url, urls
 
 __all__ = ["main"]
@@ -86,6 +87,8 @@ def _explained(error: Exception) -> str:
             return f"{path}: {reason}"
         case KeyError(args=[str(message)]):
             return message
+        case SeveralSplitsError():
+            return f"{error}: choose one with --split"
         case Error() | OSError() | ValueError() | ImportError():
             return str(error)
     return f"{type(error).__name__}: {error}"

@@ -7,7 +7,6 @@ from rich.text import Text
 
 from aiotb.cli import flags, terminal
 from aiotb.queries.cells import Cells, cells_of
-from aiotb.queries.keys import SeveralSplitsError
 from aiotb.queries.leaderboard import Leaderboard, Question, leaderboard
 from aiotb.render.tables import GAP, Column, laid_out, plain, styled, width_of
 from aiotb.render.wording import apart, some, tally
@@ -49,10 +48,7 @@ def compare(
         split=split,
         higher_is_better=higher_is_better,
     )
-    try:
-        board = leaderboard(flags.runs_at(paths, where), question, terminal.survey)
-    except SeveralSplitsError as error:
-        raise ValueError(f"{error}: choose one with --split") from None
+    board = leaderboard(flags.runs_at(paths, where), question, terminal.survey)
     if as_json:
         terminal.print_json(board.as_json())
         return

@@ -9,8 +9,7 @@ import typer
 from aiotb.cli import files, flags, terminal
 from aiotb.queries import export as sheet_of
 from aiotb.queries import trace
-from aiotb.queries.charts import insist_on_axis
-from aiotb.queries.keys import keys_by_run
+from aiotb.queries.keys import insist_on_axis, keys_by_run
 from aiotb.queries.summaries import split_patterns
 from aiotb.render import sheets
 
@@ -21,18 +20,13 @@ def export(
     where: flags.Where = None,
     rank: flags.Rank = None,
     output: Annotated[
-        str,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="The file to write; - is standard output."
-        ),
+        str, typer.Option("--output", "-o", metavar="FILE", help="A file; - is standard output.")
     ] = "-",
     format: Annotated[
         sheets.Format | None,
         typer.Option(help="The format; by default the file's suffix, or CSV on standard output."),
     ] = None,
-    x: Annotated[
-        str | None, typer.Option("--x", metavar="NAME", help="The axis: step, time or a key.")
-    ] = None,
+    x: flags.Axis = None,
     wide: Annotated[
         bool, typer.Option("--wide", help="Write a row for each step and a column for each key.")
     ] = False,
@@ -78,6 +72,7 @@ def export(
     insist_on_axis(runs.values(), x)
     if wide and key and not x:
         x = sheet_of.missing_axis(runs, keys)
-    shown = nullcontext(runs.items()) if to_screen else terminal.one_by_one(runs, "Exporting")
-    with files.opened(output, "wb") as file, shown as each:
+    shown = nullcontext(list(runs)) if to_screen else terminal.progress(list(runs), "Exporting")
+    with files.opened(output, "wb") as file, shown as names:
+        each = ((name, runs.pop(name)) for name in names)  # which frees a run's points after it
         write(file, (sheet_of.wide if wide else sheet_of.points)(each, keys, x))

@@ -5,16 +5,14 @@ from typing import Annotated
 import typer
 
 from aiotb.attempts.labels import Change, checked
-from aiotb.cli import terminal
+from aiotb.cli import flags, terminal
 from aiotb.format.secrets import masked
 from aiotb.queries.labelling import runs_named
 from aiotb.render.tables import plain
 
 
 def label(
-    paths: Annotated[
-        list[str], typer.Argument(metavar="RUN...", help="Runs, folders of runs, or globs.")
-    ],
+    paths: flags.Paths,
     add: Annotated[
         list[str] | None, typer.Option(metavar="LABEL", help="Add a label. May be repeated.")
     ] = None,

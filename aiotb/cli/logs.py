@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from aiotb.cli import terminal
+from aiotb.cli import flags, terminal
 from aiotb.format.monitored import CONSOLE_FOLDER
 from aiotb.queries.monitored import ConsoleReader, Line, console_ranks
 from aiotb.reading.opened import open_run
@@ -20,7 +20,7 @@ _HOW_TO_KEEP = "use `aiotb run --monitor`, or pass monitor=aiotb.Monitor(console
 
 def logs(
     path: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or URL.")],
-    rank: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this rank.")] = None,
+    rank: flags.Rank = None,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on printing new lines, until Ctrl-C.")
     ] = False,

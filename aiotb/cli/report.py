@@ -8,7 +8,6 @@ import typer
 from aiotb.cli import files, flags, terminal
 from aiotb.cli.board import require_extra
 from aiotb.queries import plotting
-from aiotb.queries.keys import SeveralSplitsError
 from aiotb.queries.leaderboard import Question
 
 
@@ -70,9 +69,6 @@ def report(
     with terminal.busy("Writing the report"):
         charts = dict.fromkeys(plotting.names_in(runs, key, view), choices)
         plan = reports.Plan(question, charts, view, band, everything)
-        try:
-            page = reports.report({n: run.of_rank(None) for n, run in runs.items()}, plan)
-        except SeveralSplitsError as error:
-            raise ValueError(f"{error}: choose one with --split") from None
+        page = reports.report({name: run.of_rank(None) for name, run in runs.items()}, plan)
     with files.opened(output, "wb") as file:
         file.write(page)

@@ -59,13 +59,6 @@ def survey(
 
 
 @contextlib.contextmanager
-def one_by_one(runs: dict[str, OpenRun], doing: str) -> Iterator[Iterator[tuple[str, OpenRun]]]:
-    """Give each run in turn, with a progress bar, and take it out of `runs` to free its points."""
-    with progress(list(runs), doing) as names:
-        yield ((name, runs.pop(name)) for name in names)
-
-
-@contextlib.contextmanager
 def progress(items: Iterable[T], doing: str) -> Iterator[Iterable[T]]:
     """The items, with a bar on standard error if that is a terminal."""
     with _bar() as bar:

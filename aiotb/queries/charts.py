@@ -6,17 +6,16 @@ neither the range nor the thinning changes a value. Seeds are smoothed before th
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from aiotb.format.points import STALLS, Array, Key
 from aiotb.queries.bands import Bins, band, on_one_axis
-from aiotb.queries.keys import suggestion
+from aiotb.queries.keys import has_axis
 from aiotb.reading.opened import OpenRun
-from aiotb.reading.series import OWN_AXES, Series, axis_of, measured, quantity_of
+from aiotb.reading.series import Series, axis_of, measured, quantity_of
 from aiotb.render.lines import COLUMNS, MOST_MARKS, Chart, Line, Mark, Quantity, line_of, smoothed
 from aiotb.render.thinning import thinned
 
@@ -84,19 +83,6 @@ def chart(groups: Groups, name: str, view: View) -> Chart:
     quantity = next((each for each in quantities if each.unit), quantities[0])
     usual = _usual_range([curve.values for curves in together.values() for curve in curves])
     return Chart(axis_of(every[0]), quantity, lines, without_axis, usual)
-
-
-def has_axis(run: OpenRun, x: str | None) -> bool:
-    if x is None or x in OWN_AXES:
-        return True
-    return any(key.name == x for key in run.of_rank(None).keys("scalar", [x]))
-
-
-def insist_on_axis(runs: Collection[OpenRun], x: str | None) -> None:
-    """Raise `ValueError`, with a suggestion, if no run has the axis."""
-    if x and not any(has_axis(run, x) for run in runs):
-        advice = suggestion(x, {key.name for run in islice(runs, 3) for key in run.keys()})
-        raise ValueError(f"no run has the axis {x!r}; {advice or 'it is step, time or a key'}")
 
 
 def _in_view(run_name: str, run: OpenRun, series: Series, view: View) -> _Curve:

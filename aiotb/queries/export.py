@@ -9,9 +9,8 @@ import numpy as np
 
 from aiotb.format.media.tables import Cell, decode_table
 from aiotb.format.points import Key
-from aiotb.queries.charts import has_axis
 from aiotb.queries.frames import COLUMNS, aligned
-from aiotb.queries.keys import meant_in
+from aiotb.queries.keys import has_axis, meant_in
 from aiotb.reading.opened import OpenRun
 from aiotb.reading.series import OWN_AXES, Series, is_further_reduction
 from aiotb.render.sheets import Rows, Sheet

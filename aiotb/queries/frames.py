@@ -8,6 +8,7 @@ import numpy as np
 from aiotb.format.media.extras import require
 from aiotb.format.points import Array
 from aiotb.queries.leaderboard import Leaderboard
+from aiotb.reading.opened import OpenRun
 from aiotb.reading.series import Series
 
 if TYPE_CHECKING:
@@ -17,16 +18,11 @@ if TYPE_CHECKING:
 COLUMNS = {"step": "i8", "value": "f8", "wall_time": "f8", "count": "i8", "epoch": "i8"}
 
 
-def to_frame(series: Sequence[Series], *, wide: bool) -> "DataFrame":
-    """One run's series: a row for each point or, if `wide`, for each step."""
-    frame = to_frame_of_runs({"": series}, wide=wide)
-    return frame.droplevel("run") if wide else frame.drop(columns="run")
-
-
-def to_frame_of_runs(runs: Mapping[str, Sequence[Series]], *, wide: bool) -> "DataFrame":
-    """As `to_frame`, with the run's name as the first column or, if `wide`, index level."""
+def points_frame(runs: Mapping[str, OpenRun], *, wide: bool) -> "DataFrame":
+    """A row for each point or, if `wide`, for each step, led by the name of its run."""
     pandas = require("pandas", extra="pandas", by="to_pandas")
-    frame: DataFrame = (_wide if wide else _long)(pandas, runs)
+    series = {name: [run.scalars(*key) for key in run.keys()] for name, run in runs.items()}
+    frame: DataFrame = (_wide if wide else _long)(pandas, series)
     return frame
 
 

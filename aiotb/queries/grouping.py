@@ -56,13 +56,6 @@ class Group(NamedTuple):
     runs: list[str]
 
 
-class Grouping(NamedTuple):
-    groups: list[Group]
-    """In the order of their values."""
-    notes: list[str]
-    """What a reader of the groups' means must know, in whole sentences."""
-
-
 def flat(hparams: Hparams) -> dict[str, Any]:
     return dict(flattened(hparams))
 
@@ -140,31 +133,24 @@ def unknown_column(name: str, hparams: Collection[str], keys: Collection[str] = 
     return KeyError(f"no run has the {noun} {name!r}; {advice}")
 
 
-def groups_of(
-    runs: Mapping[str, OpenRun],
-    *,
-    over: Sequence[str] = (),
-    group_by: Sequence[str] = (),
-    survey: Survey = in_turn,
-) -> Grouping:
-    """The runs that differ only in `over`, or that share `group_by`. With neither, one group."""
-    return grouped(list(profiles_of(runs, survey).values()), over=over, group_by=group_by)
-
-
 def grouped(
-    profiles: Sequence[Profile], *, over: Sequence[str] = (), group_by: Sequence[str] = ()
-) -> Grouping:
-    """As `groups_of`. `KeyError` names an hparam that no run has."""
+    profiles: Collection[Profile], *, over: Sequence[str] = (), group_by: Sequence[str] = ()
+) -> tuple[list[Group], list[str]]:
+    """The runs that differ only in `over`, or that share `group_by`. With neither, one group.
+
+    The groups are in the order of their values. With them come sentences on what a reader of their
+    means must know. `KeyError` names an hparam that no run has.
+    """
     if over and group_by:
         raise ValueError("--over and --group-by are two ways to form groups: give one of them")
     if not profiles:
-        return Grouping([], [])
+        return [], []
     known = hparam_names(profiles)
     named = [groupable(name, known) for name in over or group_by]
     own_texts = _texts_of_each_run([profile.hparams for profile in profiles])
     if not over:
         groups = _groups(profiles, named)
-        return Grouping(groups, _on_pooling(groups, profiles, own_texts) if named else [])
+        return groups, _on_pooling(groups, profiles, own_texts) if named else []
 
     names = _differing_names([profile.hparams for profile in profiles])
     names = [name for name in names if f"hparams/{name}" not in named]
@@ -174,7 +160,7 @@ def grouped(
         notes.append(f"Not grouped by {some(ignored)}, whose text differs in every run.")
     if len(groups) == len(profiles) > 1:
         notes.append(f"No two runs differ in {some(list(over))} alone, so each is its own group.")
-    return Grouping(groups, notes)
+    return groups, notes
 
 
 def groupable(name: str, hparams: Collection[str]) -> str:
@@ -185,7 +171,7 @@ def groupable(name: str, hparams: Collection[str]) -> str:
     return column
 
 
-def _groups(profiles: Sequence[Profile], columns: Sequence[str]) -> list[Group]:
+def _groups(profiles: Collection[Profile], columns: Sequence[str]) -> list[Group]:
     members = defaultdict(list)
     for profile in profiles:
         members[tuple(_identity(profile.value(column)) for column in columns)].append(profile)
@@ -220,7 +206,7 @@ def _texts_of_each_run(runs: Sequence[Hparams]) -> set[str]:
     }
 
 
-def _on_pooling(groups: Sequence[Group], profiles: Sequence[Profile], own: set[str]) -> list[str]:
+def _on_pooling(groups: Sequence[Group], profiles: Iterable[Profile], own: set[str]) -> list[str]:
     """A note if a group's runs differ in more than their seeds."""
     hparams = {profile.name: profile.hparams for profile in profiles}
     varying = Counter(

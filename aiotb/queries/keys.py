@@ -12,6 +12,7 @@ from aiotb.queries.surveys import Survey, in_turn
 from aiotb.reading.direction import guessed, is_loss, is_statistic, words_of
 from aiotb.reading.listing import matches
 from aiotb.reading.opened import OpenRun
+from aiotb.reading.series import OWN_AXES
 from aiotb.render.wording import label, natural
 
 Pattern: TypeAlias = str | Key
@@ -111,6 +112,19 @@ def insist_on_keys(
     unmatched = [label(each) if isinstance(each, Key) else each for each in missing]
     if unmatched:
         raise _unmatched(unmatched[0], {key.name for key in keys} | some_names(runs))
+
+
+def has_axis(run: OpenRun, x: str | None) -> bool:
+    if x is None or x in OWN_AXES:
+        return True
+    return any(key.name == x for key in run.of_rank(None).keys("scalar", [x]))
+
+
+def insist_on_axis(runs: Collection[OpenRun], x: str | None) -> None:
+    """Raise `ValueError`, with a suggestion, if no run has the axis."""
+    if x and not any(has_axis(run, x) for run in runs):
+        advice = suggestion(x, some_names(runs)) or "it is step, time or a key"
+        raise ValueError(f"no run has the axis {x!r}; {advice}")
 
 
 def insist_on(patterns: Iterable[str], names: Collection[str]) -> None:

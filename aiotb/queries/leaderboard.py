@@ -152,9 +152,8 @@ def leaderboard(
         return Leaderboard(sweep.columns, rows, notes=["No run has logged a scalar."])
     notes = [_on_ranking(question, sweep.ranked, sweep.axis, sweep.request.place)]
     if question.over or question.group_by:
-        profiles = list(sweep.profiles.values())
         groups, on_groups = grouping.grouped(
-            profiles, over=question.over, group_by=question.group_by
+            sweep.profiles.values(), over=question.over, group_by=question.group_by
         )
         kept = ([run for run in each.runs if run not in question.left_out] for each in groups)
         groups = [each._replace(runs=own) for each, own in zip(groups, kept, strict=True) if own]

@@ -5,8 +5,8 @@ from typing import Any
 
 from aiotb.messages import warn
 from aiotb.queries import grouping
-from aiotb.queries.charts import Groups, View, chart, insist_on_axis
-from aiotb.queries.keys import interest, keys_by_run
+from aiotb.queries.charts import Groups, View, chart
+from aiotb.queries.keys import insist_on_axis, interest, keys_by_run
 from aiotb.reading.opened import OpenRun
 from aiotb.render.lines import Chart
 from aiotb.render.wording import natural, settings, some
@@ -20,7 +20,8 @@ def lines_of(
 ) -> Groups:
     """A line for each run, or a band for each group or for all the runs."""
     if over or group_by:
-        groups = grouping.groups_of(runs, over=over, group_by=group_by).groups
+        profiles = grouping.profiles_of(runs).values()
+        groups, _ = grouping.grouped(profiles, over=over, group_by=group_by)
         return {group.name: {name: runs[name] for name in group.runs} for group in groups}
     if band:
         return {"": dict(runs)}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aiotb.format.points import Array, Definition, Key, is_monitored
-from aiotb.queries.keys import Pattern, interest, meant_by, sought
+from aiotb.queries.keys import Pattern, has_axis, interest, meant_by, sought
 from aiotb.reading.direction import LOSS_GLOBS, Direction, direction, is_loss
 from aiotb.reading.opened import OpenRun
 from aiotb.reading.series import (
@@ -52,8 +52,8 @@ class Glance(NamedTuple):
         series = measured(series)
         way = direction(series.key.name, [series.definition], higher_is_better)
         best, places = series.best(way.higher_is_better), places_of(series)
-        has_axis = places is not series.steps and len(series) > 0 and math.isfinite(places[-1])
-        places = places if has_axis else series.steps
+        is_placed = places is not series.steps and len(series) > 0 and math.isfinite(places[-1])
+        places = places if is_placed else series.steps
         at_best = int((series.values == best.value).argmax()) if best else 0
         return Glance(
             last=float(series.values[-1]) if len(series) else None,
@@ -65,7 +65,7 @@ class Glance(NamedTuple):
             trend=sparkline(series.values, trend_width) if trend_width else "",
             ranks=series.ranks,
             superseded=0 if is_further_reduction(series) else series.superseded,
-            axis=series.x_name if has_axis else "step",
+            axis=series.x_name if is_placed else "step",
             place=_exact(places[-1]) if len(series) else None,
             best_place=best and _exact(places[at_best]),
         )
@@ -291,12 +291,12 @@ def _ranked_entry(
     count = curve.count_up_to(request.place, axis)
     if request.best:
         count = _count_up_to_best(series.values[:count], request.last, higher_is_better)
-    reading, has_axis = curve.reading(count, request.last), curve.axis == axis
+    reading, is_placed = curve.reading(count, request.last), curve.axis == axis
     entry = Entry(
         Basis(series.key, axis, higher_is_better),
         {series.key: reading},
-        place=curve.place_after(count) if has_axis else None,
-        course=curve.course() if has_axis else None,
+        place=curve.place_after(count) if is_placed else None,
+        course=curve.course() if is_placed else None,
         has_diverged=reading.value is not None and not math.isfinite(reading.value),
     )
     if not count:
@@ -325,16 +325,12 @@ def _curve(run: OpenRun, key: Key, axis: str | None) -> _Curve:
     axis = axis or series.x_name
     if axis == series.x_name or (axis == "step" and counts_calls(series)):
         x = series.x
-    elif axis == "time" or (axis != "step" and _is_logged(run, axis)):
+    elif axis != "step" and has_axis(run, axis):
         x = measured(run.scalars(*key, x=axis)).x
     else:
         return _Curve(series, "step", series.steps)
     has_places = x is series.steps or np.isfinite(x).any()
     return _Curve(series, axis, x) if has_places else _Curve(series, "step", series.steps)
-
-
-def _is_logged(run: OpenRun, name: str) -> bool:
-    return any(key.name == name for key in run.of_rank(None).keys("scalar", [name]))
 
 
 def _has_reached(place: float, course: Course | None, furthest: float) -> bool:

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 from aiotb.attempts.status import Attempt, Status
 from aiotb.format import media
 from aiotb.format.points import Definition, Key, Kind
-from aiotb.format.secrets import masked
 from aiotb.pickles import public, restore
 from aiotb.queries import bands, conditions, grouping, plotting
 from aiotb.queries.bands import Bins, Spread
 from aiotb.queries.charts import View
-from aiotb.queries.frames import leaderboard_frame, to_frame, to_frame_of_runs
+from aiotb.queries.frames import leaderboard_frame, points_frame
 from aiotb.queries.keys import SeveralSplitsError, listed
 from aiotb.queries.leaderboard import At, Question, leaderboard
 from aiotb.queries.notebook import run_as_html, runs_as_html
@@ -190,7 +189,8 @@ class Run:
 
     def to_pandas(self, *, wide: bool = False) -> "pandas.DataFrame":
         """Every scalar: one row a point or, if `wide`, one row a step and one column a key."""
-        return to_frame([self._opened.scalars(*key) for key in self.keys()], wide=wide)
+        frame = points_frame({"": self._opened}, wide=wide)
+        return frame.droplevel("run") if wide else frame.drop(columns="run")
 
     def plot(
         self,
@@ -358,7 +358,7 @@ class Runs(Mapping[str, Run]):
         known = grouping.hparam_names(profiles.values())
         members: dict[tuple[Any, ...], list[str]] = {}
         columns = [grouping.groupable(name, known) for name in hparams if profiles]
-        for group in grouping.grouped(list(profiles.values()), group_by=hparams).groups:
+        for group in grouping.grouped(profiles.values(), group_by=hparams)[0]:
             values = (group.hparams.get(column.removeprefix("hparams/")) for column in columns)
             members.setdefault(tuple(map(grouping.hashable, values)), []).extend(group.runs)
         return {values: Runs({name: self[name] for name in own}) for values, own in members.items()}
@@ -426,16 +426,11 @@ class Runs(Mapping[str, Run]):
 
     def differing_hparams(self) -> dict[str, dict[str, Any]]:
         """For each run, the hparams that not all runs share. Nested names read "model/depth"."""
-        return grouping.differing(
-            {name: grouping.flat(masked(run.hparams)) for name, run in self.items()}
-        )
+        return grouping.differing({n: grouping.hparams_of(run) for n, run in self._opened.items()})
 
     def to_pandas(self, *, wide: bool = False) -> "pandas.DataFrame":
         """As `Run.to_pandas`, with the run as the first column or, if `wide`, index level."""
-        series = {
-            name: [run.scalars(*key) for key in run.keys()] for name, run in self._opened.items()
-        }
-        return to_frame_of_runs(series, wide=wide)
+        return points_frame(self._opened, wide=wide)
 
     def _only_split(self, name: str) -> str | None:
         found = {key for run in self._opened.values() for key in run.keys("scalar", [name])}

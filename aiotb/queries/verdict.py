@@ -39,10 +39,11 @@ from aiotb.queries.ranks import (
 from aiotb.queries.readings import Glance, diverged_keys, furthest
 from aiotb.reading.opened import OpenRun
 from aiotb.reading.series import measured, part_of
-from aiotb.render.wording import age, cause, counted, duration, label, number, place, some
+from aiotb.render.wording import age, counted, duration, label, number, place, shortened, some
 
 _MEMORY, _CGROUP = "system/rss_bytes", "system/cgroup_bytes"
 _CGROUP_LIMIT = "system/cgroup_limit_bytes"
+_LONGEST_CAUSE = 200  # characters
 _FATES = {
     "killed": "died with no signal recorded",
     "interrupted": "got interrupted",
@@ -156,7 +157,7 @@ def what_ended(attempt: Attempt | Outcome, rank: int | None = None) -> str:
     if attempt.signal:
         return f"{who}{'died of' if attempt.status == 'killed' else 'got'} {attempt.signal}"
     if attempt.error:
-        return f"{who and f'{who}raised '}{cause(attempt.error)}"
+        return f"{who and f'{who}raised '}{shortened(stacks.cause(attempt.error), _LONGEST_CAUSE)}"
     if attempt.status == "killed":
         return f"{who}was {NO_SIGNAL}" if who else NO_SIGNAL
     return f"{who}was {attempt.status}" if who else ""

@@ -29,15 +29,11 @@ def tag(name: str, *children: str, **attributes: str | None) -> Markup:
 
 
 def table(caption: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    head, body = tag("thead", _row("th", headings)), tag("tbody", *(_row("td", r) for r in rows))
+    grid = tag("table", head, body, style="white-space: nowrap")
     # The classes keep Jupyter from typesetting a name between two dollar signs as a formula.
-    lines = ['<div class="tex2jax_ignore mathjax_ignore">', f"<p>{_escaped(caption, 1000)}</p>"]
-    lines += [
-        '<table style="white-space: nowrap">',
-        f"<thead>{_row('th', headings)}</thead>",
-        "<tbody>",
-    ]
-    lines += [_row("td", cells) for cells in rows]
-    return "\n".join([*lines, "</tbody>", "</table>", "</div>"])
+    classes = "tex2jax_ignore mathjax_ignore"
+    return str(tag("div", tag("p", _cut(caption, 1000)), grid, class_=classes))
 
 
 def curve(x: Array, values: Array, width: int, height: int) -> Markup:
@@ -59,10 +55,9 @@ def curve(x: Array, values: Array, width: int, height: int) -> Markup:
     return Markup(f'<svg width="{width}" height="{height}" {look}>{"".join(shapes)}</svg>')
 
 
-def _row(tag: str, cells: Sequence[str]) -> str:
-    inner = "".join(f"<{tag}>{_escaped(cell, _LONGEST_CELL)}</{tag}>" for cell in cells)
-    return f"<tr>{inner}</tr>"
+def _row(kind: str, cells: Sequence[str]) -> Markup:
+    return tag("tr", *(tag(kind, _cut(cell, _LONGEST_CELL)) for cell in cells))
 
 
-def _escaped(text: str, longest: int) -> str:
-    return text if isinstance(text, Markup) else escape(shortened(printable(text), longest))
+def _cut(text: str, longest: int) -> str:
+    return text if isinstance(text, Markup) else shortened(printable(text), longest)

@@ -6,7 +6,6 @@ Every number survives each format exactly. Users' text stays text, and may not b
 import csv
 import io
 import json
-import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import repeat
@@ -16,6 +15,7 @@ import numpy as np
 
 from aiotb.format.escapes import encodable, printable_lines
 from aiotb.format.media.extras import require
+from aiotb.render.wording import for_json
 
 Format: TypeAlias = Literal["csv", "jsonl", "parquet"]
 
@@ -74,9 +74,7 @@ def _json_lines(file: BinaryIO, sheet: Sheet) -> None:
 
 
 def _json_cell(cell: object) -> str:
-    """JSON has no NaN or Infinity, so those are strings."""
-    text = json.dumps(cell)
-    return f'"{text}"' if isinstance(cell, float) and not math.isfinite(cell) else text
+    return json.dumps(for_json(cell))
 
 
 def _texts(column: Any, size: int, spelled: Callable[[object], str]) -> Iterable[str]:

@@ -129,14 +129,6 @@ def tally(words: Iterable[str]) -> str:
     return ", ".join(f"{count:,} {word}" for word, count in Counter(words).most_common())
 
 
-def cause(error: str) -> str:
-    """The line of a traceback that names the last exception, such as "ValueError: loss is NaN"."""
-    unframed = re.sub(r"(?m)^ *\| ", "", error)  # an exception group frames its members
-    after_the_frames = unframed.rpartition('\n  File "')[2].splitlines()[1:] or error.splitlines()
-    lines = (line for line in after_the_frames if line and not line.startswith(" "))
-    return shortened(next(lines, error.partition("\n")[0]), 200)
-
-
 def natural(name: str) -> list[tuple[int, str]]:
     """A sort key under which seed2 comes before seed10, and 0.001 before 0.1."""
     parts = re.split(r"([0-9]{1,99})", name)  # the digits are at the odd positions
