@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 import aiotb
 from tests.support import sweeps
-from tests.support.aiotb_board import board_command
+from tests.support.aiotb_board import LocalBoard, board_thread
 from tests.support.board import eventually
 from tests.support.large_sweep import BEST, SECOND, STEPS
 from tests.support.tab import Tab
@@ -156,7 +156,7 @@ def test_values_are_told_exactly(page, tmp_path):
         logger.series("far", [0.1, 0.123456789, 1_234_567_890_123], [last - 2, last - 1, last])
         logger.series("constant", [3e-4] * 100, range(100))
         logger.series("never", [math.inf] * 3, range(3))
-    with board_command(tmp_path) as address:
+    with board_thread(LocalBoard(tmp_path)) as address:
         tab = Tab(page, address)
         for name, x, told in [
             ("loss", 3340, ["NaN", "3,333"]),

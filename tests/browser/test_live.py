@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from playwright.sync_api import expect
 
 import aiotb
-from tests.support.aiotb_board import board_command
+from tests.support.aiotb_board import LocalBoard, board_thread
 from tests.support.board import eventually
 from tests.support.tab import Tab
 
@@ -26,7 +26,7 @@ def test_new_points_disturb_nothing(page, tmp_path):
         expect(tab.runs.locator("td.metric")).to_have_text([str(step + 1), str(step)])
 
     first, second = aiotb.SyncLogger(tmp_path / "first"), aiotb.SyncLogger(tmp_path / "second")
-    with first, second, board_command(tmp_path) as address:
+    with first, second, board_thread(LocalBoard(tmp_path)) as address:
         first.text("system/stalls", "Blocked\n\nearly stack", 0)
         log(0)
         tab = Tab(page, address)
@@ -100,7 +100,7 @@ def test_back_undoes_one_choice_at_a_time(page, small):
 
 def test_an_empty_board_says_what_to_do_and_shows_what_comes_as_text(page, tmp_path):
     name = MARKUP.replace("</b>", "")
-    with board_command(tmp_path) as address:
+    with board_thread(LocalBoard(tmp_path)) as address:
         tab = Tab(page, address)
         expect(tab.get_by_text("No runs yet")).to_be_visible()
         logger = aiotb.SyncLogger(tmp_path / name, hparams={MARKUP: MARKUP})

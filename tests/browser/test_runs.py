@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 import aiotb
 from tests.support import sweeps
-from tests.support.aiotb_board import board_command
+from tests.support.aiotb_board import LocalBoard, board_thread
 from tests.support.board import eventually
 from tests.support.large_sweep import BEST, DAMAGED, DIVERGED, RANKED, SECOND, THIRD
 from tests.support.tab import Tab
@@ -136,7 +136,7 @@ def test_a_view_stays_the_same_when_it_is_reloaded_and_when_the_sweep_grows(page
     for width in range(5):
         with aiotb.SyncLogger(tmp_path / f"run{width}", hparams={"width": width}) as logger:
             logger.scalars({"reward": width, "loss": width, "kl": -width}, 0)
-    with board_command(tmp_path) as address:
+    with board_thread(LocalBoard(tmp_path)) as address:
         tab = Tab(page, address, filter="kl<=0 run", sort="key/kl", descending=True)
         chart = tab.chart("reward")
         chart.drawn(5)
@@ -205,7 +205,7 @@ with aiotb.SyncLogger(sys.argv[1], monitor=aiotb.Monitor(console=True)) as logge
         print(f"step {step}: lr=0.1", "NCCL WARN" * (step == 7))
 """
     subprocess.run([sys.executable, "-c", program, tmp_path / "a"], check=True, capture_output=True)
-    with board_command(tmp_path) as address:
+    with board_thread(LocalBoard(tmp_path)) as address:
         tab = Tab(page, address, page="run")
         lines = tab.get_by_role("log").locator("[title]")
         expect(lines.last).to_contain_text("step 349")

@@ -4,14 +4,12 @@ import contextlib
 import shutil
 import socket
 import subprocess
-import threading
 from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
 import aiotb
-from aiotb.board.server import application, server_on
-from aiotb.board.sweep import Sweep
+from tests.support.aiotb_board import LocalBoard, board_thread
 from tests.support.board import eventually
 from tests.support.buckets import Bucket
 from tests.support.large_sweep import BEST
@@ -86,28 +84,20 @@ def test_it_works_behind_a_proxy_that_passes_a_prefix_on(page, small, tmp_path):
 
 def test_a_live_run_in_a_bucket_shows(page):
     bucket = Bucket()
-    sweep = Sweep([bucket.url], 1 << 28)
-    with (
-        aiotb.SyncLogger(f"{bucket.url}/a", hparams={"lr": 0.1}) as logger,
-        socket.create_server(("127.0.0.1", 0)) as listener,
-    ):
+    with aiotb.SyncLogger(f"{bucket.url}/a", hparams={"lr": 0.1}) as logger:
         logger.scalar("loss", 2.0, 0)
         logger.table("samples", [{"text": "from the bucket"}], 0)
         logger.flush()
-        sweep.refresh()
-        server = server_on(listener, application(sweep), None, ())
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            tab = Tab(page, f"http://127.0.0.1:{listener.getsockname()[1]}/")
+        board = LocalBoard(bucket.url)
+        with board_thread(board) as address:
+            tab = Tab(page, address)
             tab.chart("loss").drawn(1)
             logger.scalar("loss", 1.0, 1)
             logger.flush()
-            sweep.refresh()
+            board.refresh()
             eventually(lambda: tab.chart("loss").traces()[0]["y"], [2, 1])
             tab.names.click()
             expect(tab.get_by_role("region", name="Verdict")).to_contain_text(f"{bucket.url}/a")
             tab.button("Samples").click()
             expect(tab.locator(".samples td")).to_have_text("from the bucket")
             page.close()
-        finally:
-            server.shutdown()

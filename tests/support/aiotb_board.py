@@ -3,12 +3,14 @@
 import contextlib
 import os
 import re
+import socket
 import subprocess
 import sys
+import threading
 
 from werkzeug.test import Client
 
-from aiotb.board.server import application
+from aiotb.board.server import application, server_on
 from aiotb.board.sweep import Sweep
 
 
@@ -44,6 +46,18 @@ class LocalBoard:
 
     def tabs(self):
         return [name for name, tab in self.get("plugins_listing").items() if tab["enabled"]]
+
+
+@contextlib.contextmanager
+def board_thread(board):
+    """Serve a `LocalBoard` on loopback, which spares the start of a process. Yields the address."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = server_on(listener, board.client.application, None, ())
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        finally:
+            server.shutdown()
 
 
 @contextlib.contextmanager
