@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import Any, NamedTuple, TypeAlias
 
 from aiotb.format.media.tables import Cell, Row, columns_of, decode_table, is_image
@@ -85,16 +85,17 @@ class Table:
         rows = [row for record in self._records.get(step, ()) for row in self._rows(record)]
         return [Sample(self.name, step, position, row) for position, row in enumerate(rows)]
 
-    def answers_to(self, prompt: str, text: Cell) -> Iterator[Sample]:
-        """The rows of every step that have this text in that column. No record is read twice."""
-        searched = _searched_for(prompt, repr(text))
+    def answers_to(self, prompt: str, cell: Cell) -> Iterator[Sample]:
+        """The rows of every step that have this cell in that column. No record is read twice."""
+        text = repr(cell)  # by which a NaN equals itself
+        searched = _searched_for(prompt, text)
         for step in self.steps:
             start = 0
             for record in self._records[step]:
                 identity = record.file.where, record.offset, record.wall_time
                 if identity not in searched:
                     rows = self._rows(record)
-                    found = {at: row for at, row in enumerate(rows) if row.get(prompt) == text}
+                    found = {n: row for n, row in enumerate(rows) if repr(row.get(prompt)) == text}
                     searched[identity] = len(rows), found
                 count, found = searched[identity]
                 yield from (Sample(self.name, step, start + at, row) for at, row in found.items())
@@ -176,7 +177,16 @@ def side_by_side(sides: Sequence[Sequence[Sample]], prompt: str | None) -> Sampl
     """One run's samples as they are, or several runs' matched by their prompts."""
     if len(sides) == 1:
         return Samples(_columns(sides, []), [(sample,) for sample in sides[0]])
-    return Samples(_columns(sides, [prompt] if prompt else []), list(_matched(sides, prompt)))
+    matches = list(_matched(sides, prompt))
+    return Samples(_columns(sides, _shared(matches, prompt) if prompt else []), matches)
+
+
+def _shared(matches: Sequence[Match], prompt: str) -> list[str]:
+    """The prompt's column, and those before it in which the runs agree, such as an id."""
+    rows = [[sample.cells for sample in match if sample] for match in matches]
+    before = takewhile(prompt.__ne__, columns_of(row for own in rows for row in own))
+    alike = (n for n in before if all(row.get(n) == own[0].get(n) for own in rows for row in own))
+    return [prompt, *alike] if any(len(own) > 1 for own in rows) else [prompt]
 
 
 def across_steps(tables: Sequence[Table], prompt: str, text: Cell) -> Samples:

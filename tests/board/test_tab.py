@@ -369,3 +369,22 @@ def test_an_image_in_a_logged_table_is_shown_and_is_not_searched():
     shown = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
     assert (shown.size, shown.getpixel((4, 2))) == ((5, 3), (255, 0, 0))
     assert board.ask("samples", **query, search="png")["found"] == 0
+
+
+def test_runs_side_by_side_share_an_id_only_if_they_agree_in_it():
+    for name, first in {"a": 0, "b": 0, "c": 5}.items():
+        with aiotb.SyncLogger(f"runs/{name}") as logger:
+            logger.table("samples", [{"id": first, "prompt": "p", "reward": 1}], 0)
+    board = LocalBoard("runs")
+    for other, shared in {"b": ["prompt", "id"], "c": ["prompt"]}.items():
+        columns = board.ask("samples", runs=["a", other], key=["samples", None])["columns"]
+        assert [each["name"] for each in columns if each["side"] is None] == shared
+
+
+def test_a_note_advises_a_control_and_not_a_flag():
+    for batch, steps in (8, 10), (16, 100):
+        with aiotb.SyncLogger(f"runs/{batch}", hparams={"lr": 1, "batch": batch}) as logger:
+            logger.series("reward", np.ones(steps), range(steps))
+    board = LocalBoard("runs")
+    notes = " ".join(board.ask("runs")["notes"] + board.ask("runs", group=["lr"])["notes"])
+    assert ("under Rank by" in notes, "under Group" in notes, "--" in notes) == (True, True, False)

@@ -20,6 +20,10 @@ _SHORT_NAME, _LONGEST_NAME, _LONGEST_VALUE = 30, 120, 60  # characters
 _KINDS = {"name": "name", "key": "metric", "versus": "metric", "hparam": "hparam"}
 _ORDER = ["name", "status", "place", "age", "key", "hparam", "label"]  # of the columns
 _TONES = {"better": "good", "worse": "bad"}
+_CONTROLS = {  # what the page has in place of the flags that notes advise
+    "--at common": 'under Rank by, set At to "common"',
+    "--over": "under Group, average over the seed",
+}
 _MEANINGS = {
     "diverged": "A loss, or the ranked key, ends in NaN or infinity",
     "short": "It did not get as far as the place that is compared",
@@ -87,7 +91,7 @@ def runs(sweep: Sweep, query: Query) -> dict[str, Any]:
         "refusal": choice.refusal,
         "suggestions": [each._asdict() for each in suggestions(typed, profiles.values(), likely)],
         "baselines": sorted((row.name for row in board.rows if row.members), key=natural),
-        "notes": [note for note in board.notes if not _is_plain_to_see(note, query)],
+        "notes": [_reworded(note) for note in board.notes if not _is_plain_to_see(note, query)],
         "unreadable": sorted(survey.unreadable),
     }
 
@@ -126,6 +130,12 @@ def differences(sweep: Sweep, query: Query) -> dict[str, Any]:
 def _is_plain_to_see(note: str, query: Query) -> bool:
     """The controls and the heading's arrow say how the runs are ranked, but not at which place."""
     return note.startswith("Ranked by") and not query.optional("at", str)
+
+
+def _reworded(note: str) -> str:
+    for flag, control in _CONTROLS.items():
+        note = note.replace(f"see {flag}.", f"{control}.")
+    return note
 
 
 def _runs_in(rows: Sequence[Row]) -> list[Row]:

@@ -251,7 +251,11 @@ export function layoutOf(figure, theme) {
   const logarithmic = { type: "log", range: yRange.map(Math.log10), minorloglabels: "complete" };
   if (yRange[1] / yRange[0] > 300)
     Object.assign(logarithmic, { dtick: Math.ceil(Math.log10(yRange[1] / yRange[0]) / 8) });
-  const yaxis = { ...common, ...linear(yRange, 6), ...(figure.log && logarithmic) };
+  const yaxis = {
+    ...common,
+    ...linear(yRange),
+    ...(figure.log && { ...logarithmic, exponentformat: "e" }),
+  };
   return {
     margin: { l: 46, r: 14, t: 8, b: 24 },
     font: { family: theme.font, size: 11, color: theme.muted },
@@ -261,8 +265,7 @@ export function layoutOf(figure, theme) {
     hovermode: false,
     xaxis: {
       ...common,
-      ...linear(xRange, 6),
-      ...(xRange[1] >= 1e5 && !isNarrow(xRange) && { exponentformat: "B" }),
+      ...linear(xRange),
       showgrid: false,
       showline: true,
       linecolor: theme.border,
@@ -280,11 +283,12 @@ function isNarrow([low, high]) {
   return high - low < Math.abs(high) / 1000;
 }
 
-/** @param {Range} range @param {number} ticks @returns {Partial<LayoutAxis>} */
-function linear(range, ticks) {
+/** @param {Range} range @returns {Partial<LayoutAxis>} */
+function linear(range) {
   const isLong = isNarrow(range) && Math.abs(range[1]) >= 1;
-  const labels = isLong ? { nticks: 3, tickformat: ",.15~r" } : { nticks: ticks };
-  return { type: "linear", range: [...range], autorange: false, exponentformat: "e", ...labels };
+  const labels = isLong ? { nticks: 3, tickformat: ",.15~r" } : { nticks: 6 };
+  const exponentformat = range[1] >= 1e4 && range[1] < 1e15 ? "B" : "e"; // as in 400k
+  return { type: "linear", range: [...range], autorange: false, exponentformat, ...labels };
 }
 
 /** The chart on white, with its title, its axes' names and a legend, to be understood alone. @param {Figure} figure */

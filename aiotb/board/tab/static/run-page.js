@@ -111,7 +111,7 @@ function launches({ launches }) {
 
 /** @param {Attempt} attempt @param {boolean} hasRanks @param {boolean} open */
 function ending({ rank, status, signal, error, host }, hasRanks, open) {
-  const stack = error && h("pre", { class: "error stack", tabindex: 0 }, error.trim());
+  const stack = error && h("pre", { class: "error stack", tabindex: 0 }, error.trimEnd());
   if (!hasRanks || ["finished", "running"].includes(status)) return stack;
   const summary = `Rank ${rank} on ${host}: ${status}${signal ? `, by ${signal}` : ""}`;
   if (!stack) return h("p", { key: rank }, summary);
@@ -137,7 +137,7 @@ function stalls({ stalls, stallCount }) {
 
 /** @param {string} run @param {Sweep} sweep */
 function timers(run, sweep) {
-  const { step, rank } = state.view;
+  const { timed: step, rank } = state.view;
   const { answer, problem } = ask("timers", run, { run, step, rank }, sweep.runs.version);
   const title = "Where a step's time went";
   if (!answer?.timers.length) {
@@ -180,7 +180,7 @@ function timers(run, sweep) {
     return h("tbody", { key: name }, row(name, seconds, { class: "timer" }), ofRanks);
   });
   const choose = (/** @type {number | null} */ typed) =>
-    change({ step: typed && Math.round(typed) });
+    change({ timed: typed && Math.round(typed) });
   const box = field("Step", numberBox("Step", step, choose, { placeholder: "mean" }));
   return panel(title, box, h("table", { class: "timers" }, bodies));
 }

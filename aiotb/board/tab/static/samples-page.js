@@ -87,7 +87,7 @@ export function samplesPage({ runs, keys }) {
     ? absence(asked)
     : answer.refusal
       ? notice(answer.refusal)
-      : table(answer, names);
+      : table(answer, names, new Map(runOptions(runs)));
   const scroller = {
     class: "scroller",
     key: `rows ${names} ${follow}`,
@@ -138,8 +138,8 @@ function downloads(name, query) {
   ]);
 }
 
-/** @param {SamplesAnswer} answer @param {string[]} names */
-function table({ columns, rows, shown, found }, names) {
+/** @param {SamplesAnswer} answer @param {string[]} names @param {Map<string, string>} labels */
+function table({ columns, rows, shown, found }, names, labels) {
   const { order, reversed, follow } = state.view;
   const classes = columns.map(({ kind, side }, position) => {
     const startsSide = side !== null && side !== columns[position - 1]?.side;
@@ -151,13 +151,10 @@ function table({ columns, rows, shown, found }, names) {
     return heading([h("span", {}, name)], id === order ? reversed : null, sort, attributes);
   });
   const owners = [...Map.groupBy(columns, ({ side }) => side)].map(([side, own]) => {
-    const step = side !== null && !follow && h("small", {}, ` at step ${number(shown[side])}`);
-    return h(
-      "th",
-      { colspan: own.length, class: side !== null && "side" },
-      side !== null && names[side],
-      step,
-    );
+    if (side === null) return h("th", { colspan: own.length });
+    const step = !follow && h("small", {}, ` at step ${number(shown[side])}`);
+    const attributes = { colspan: own.length, class: "side", title: names[side] };
+    return h("th", attributes, labels.get(names[side]) ?? names[side], step);
   });
   const body = rows.map(({ places, cells }) => {
     const content = cells.map((cell, position) => {

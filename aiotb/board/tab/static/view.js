@@ -98,8 +98,10 @@ const FIELDS = {
 
   // One run, and its samples
   run: text,
-  step: whole,
+  /** The step whose timers are shown. The default is their mean. */
+  timed: whole,
   console: text,
+  step: whole,
   table: field(/** @type {Key | null} */ (null), isKey),
   beside: text,
   search: text,
