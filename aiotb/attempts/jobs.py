@@ -144,6 +144,19 @@ def rivals_of(journal: Journal, journals: Sequence[Journal]) -> Iterator[Journal
     return (each for each in earlier[-_LOOKED_BACK:] if _are_rivals(each, journal))
 
 
+def last_to_end(journal: Journal, rivals: Sequence[Journal]) -> Journal:
+    """The attempt, or the rival that outlived it. One with other hparams has no say in its fate."""
+
+    def given(each: Journal) -> dict[str, Any]:
+        note = each.last_note("hparams")
+        return hparams.from_note(note) if note else {}
+
+    alike = [
+        r for r in rivals if not (given(journal) and hparams.changes(given(r), given(journal)))
+    ]
+    return max(journal, *alike, key=_last_alive) if alike else journal
+
+
 def _are_rivals(first: Journal, second: Journal) -> bool:
     return (
         second.has_begun

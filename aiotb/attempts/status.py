@@ -7,7 +7,7 @@ from time import time
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from aiotb.attempts import processes, stacks
-from aiotb.attempts.jobs import jobs_of, rivals_of
+from aiotb.attempts.jobs import jobs_of, last_to_end, rivals_of
 from aiotb.attempts.journals import HEARTBEAT_INTERVAL, Journal, interleaved
 from aiotb.format import events
 from aiotb.format.secrets import masked
@@ -127,7 +127,7 @@ def _outcomes_of_ranks(journals: list[Journal]) -> list[Outcome]:
 
     Ranks open one after another. While a restarted job runs, a rank that has not yet reopened must
     not make it look failed, so then only the attempts of the latest job count. The same
-    goes for an earlier job that still runs beside the latest.
+    goes for an earlier job that still runs beside the latest, or that has outlived it.
     """
     world_size = journals[-1].world_size
     latest = {journal.rank: journal for journal in journals if _fits(journal, world_size)}
@@ -136,9 +136,12 @@ def _outcomes_of_ranks(journals: list[Journal]) -> list[Outcome]:
     of_last_job = [outcomes[each.rank] for each in jobs[-1] if each.rank in outcomes]
     if any(outcome.status == "running" for outcome in of_last_job):
         return of_last_job
-    for rival in rivals_of(min(jobs[-1], key=lambda journal: journal.rank), journals):
-        if _outcome(rival).status == "running":
-            return [_outcome(each) for job in jobs if rival in job for each in job]
+    leader = min(jobs[-1], key=lambda journal: journal.rank)
+    rivals = list(rivals_of(leader, journals))
+    running = (rival for rival in rivals if _outcome(rival).status == "running")
+    decisive = next(running, None) or last_to_end(leader, rivals)
+    if decisive is not leader:
+        return [_outcome(each) for job in jobs if decisive in job for each in job]
     return list(outcomes.values())
 
 

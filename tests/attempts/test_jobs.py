@@ -106,3 +106,16 @@ def test_ranks_that_are_gone_stay_gone_through_copies_without_hidden_files(tmp_p
             shutil.rmtree(tmp_path / journals.FOLDER)
     offsets = [value - step for step, value in curve(tmp_path, "loss")]
     assert offsets == [4, 4, 3, 3, 2, 2, 4, 4, 1, 1]
+
+
+@pytest.mark.parametrize(("given", "status"), [(None, "finished"), ({"lr": 10}, "failed")])
+def test_of_two_jobs_the_last_to_end_decides_unless_their_hparams_differ(tmp_path, given, status):
+    run = tmp_path / "run"
+    with (
+        live_job(tmp_path),
+        contextlib.suppress(ZeroDivisionError),
+        aiotb.SyncLogger(run, hparams=given) as logger,
+    ):
+        logger.scalar("loss", 2.0, 0)
+        raise ZeroDivisionError
+    assert aiotb.read(run).status == status
