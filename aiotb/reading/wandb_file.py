@@ -110,7 +110,7 @@ class WandbContents:
 
     @property
     def started(self) -> float:
-        return float(self.run.start_time.seconds + self.run.start_time.nanos / 1e9)
+        return started_at(self.run)
 
     @property
     def damage(self) -> list[Damage]:
@@ -227,6 +227,19 @@ class WandbContents:
 
     def _saw_life(self, wall_time: float) -> None:
         self.last_sign_of_life = max(self.last_sign_of_life, wall_time)
+
+
+class WandbDescriptions(WandbContents):
+    """A quick pass for the records that describe the run. It leaves the rows unread."""
+
+    at_first_row: Message = None
+
+    def _take_row(self, history: Message, rows: "_Rows") -> None:
+        self.at_first_row = self.at_first_row or self.run
+
+
+def started_at(run: Message) -> float:
+    return float(run.start_time.seconds + run.start_time.nanos / 1e9)
 
 
 def _end_of_piece(data: bytes, at: int, base: int) -> int | None:

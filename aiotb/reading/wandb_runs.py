@@ -21,12 +21,12 @@ from aiotb.format.points import Definition, Key, Points
 from aiotb.reading.cache import Cache
 from aiotb.reading.series import Series
 from aiotb.reading.source import Damage, Source, series_of
-from aiotb.reading.wandb_file import WandbContents, WandbFile
+from aiotb.reading.wandb_file import WandbContents, WandbDescriptions, WandbFile, started_at
 from aiotb.storage import Store
 
 _FILE = re.compile(r"run-(.+)\.wandb", re.DOTALL)
 _PID = re.compile(rb"^\S+ \S+ \w+ +[^:\n]+:(\d{1,9}) ", re.MULTILINE)  # in a line of debug.log
-_HEAD, _LONGEST_HEAD = 1 << 14, 1 << 22  # bytes
+_HEAD = 1 << 22  # bytes, in which a listing looks for a run's name
 _MOST_HEADINGS = 1 << 14
 _MINIMIZE, _MAXIMIZE = 1, 2
 _CTRL_C = 255  # wandb's exit code for it
@@ -57,29 +57,26 @@ class Heading(NamedTuple):
     """None for the older versions, which do not say so when they are offline."""
 
 
-_headings: dict[str, Heading] = {}
-"""By the file's location, which has the launch's time and id in it. Each listing asks for them."""
+_headings: dict[tuple[str, int], Heading] = {}
+"""By the file's location and the bytes that were read of it. Each listing asks for them."""
 
 
 def heading_of(store: Store, path: str, size: int) -> Heading:
-    """It is read up to the first row, since programs often rename a run just after `init`."""
-    where = store.describe(path)
-    if known := _headings.get(where):
+    """The name is the last that was given, since programs rename a run after `init`."""
+    head = store.describe(path), min(size, _HEAD)
+    if known := _headings.get(head):
         return known
-    contents, stop = WandbContents(store, path), 0
+    contents = WandbDescriptions(store, path)
     with contextlib.suppress(FileNotFoundError):  # deleted since it was listed
-        while stop < min(size, _LONGEST_HEAD) and not contents.steps:
-            stop = min(size, max(_HEAD, 2 * stop))
-            for _ in contents.scan(stop, lambda label: False):
-                pass
-    run = contents.run
+        for _ in contents.scan(head[1], lambda label: False):
+            pass
+    run, name = contents.at_first_row or contents.run, contents.run.display_name
     resumes = run.resume or run.resumed or run.HasField("branch_point")
     is_said = resumes or run.segment_id
-    heading = Heading(run.project, run.display_name, contents.started, resumes if is_said else None)
-    if _HEAD <= stop < size:  # what the file gains will not change it
-        if len(_headings) >= _MOST_HEADINGS:
-            _headings.clear()
-        _headings[where] = heading
+    if len(_headings) >= _MOST_HEADINGS:
+        _headings.clear()
+    heading = Heading(run.project, name, started_at(run), resumes if is_said else None)
+    _headings[head] = heading
     return heading
 
 

@@ -206,3 +206,9 @@ def test_mlflows_lines_of_every_version_and_a_bad_one(tmp_path):
 def test_mlflow_never_learns_that_a_run_was_killed(tmp_path, age, status):
     mlflow_run(tmp_path, b"%d 5 0\n" % (1000 * (time.time() - age)), status=1)
     assert aiotb.read(tmp_path).status == status
+
+
+def test_a_run_has_the_name_that_it_was_given_last(tmp_path):
+    rows = [row(step, loss=1) for step in range(1000)]
+    launch(tmp_path, start("early"), *rows, start("late"), end())
+    assert list(aiotb.read_runs(tmp_path / "wandb")) == ["late"]
