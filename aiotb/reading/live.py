@@ -15,6 +15,8 @@ from aiotb.storage.threads import overlapped
 _QUICK = 0.05  # seconds of work; a listing that takes less is made at every look
 _REST_PER_WORK = 10  # times the processor's time, so that listing takes a tenth of one core
 _REST_PER_WAIT = 2  # times the time on the clock, so that shared storage has its rest too
+_IDLE_REST_PER_WORK = 50  # the same as the first, once nothing has changed for that long
+_LONGEST_IDLE_REST = 8  # seconds
 _LONGEST_PAUSE = 600  # seconds; a run that has not changed for longer is taken to have ended
 
 
@@ -36,6 +38,7 @@ class LiveRuns:
         self._runs: dict[str, OpenRun] = {}
         self._numbers: dict[str, int] = {}  # of the places such as `runs/a@1`, by name
         self._changed_at: dict[str, float] = {}  # by path
+        self._made = time.monotonic()
         self._whole, self._active = _Pace(), _Pace()
 
     def look(self) -> dict[str, OpenRun]:
@@ -50,6 +53,8 @@ class LiveRuns:
                 found = find_runs(self._places, missing_ok=True, storage_options=options)
                 self._take(found)
                 self._numbers = {name: run.number for name, run in found.items() if run.number}
+            last_change = max(self._changed_at.values(), default=-math.inf)
+            self._whole.prolong(idle=time.monotonic() - max(last_change, self._made))
         elif self._active.is_due():
             with self._active:
                 self._take(self._with_active_runs_listed())
@@ -116,10 +121,14 @@ class _Pace:
     """Times the work in its `with` block, and says when that has had its rest."""
 
     def __init__(self) -> None:
-        self._due = 0.0
+        self._due = self._idle_rest = 0.0
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
+
+    def prolong(self, idle: float) -> None:
+        """Rest longer after the work that was just done, if nothing has changed for a while."""
+        self._due = max(self._due, time.monotonic() + min(idle, self._idle_rest))
 
     def __enter__(self) -> None:
         self._began = time.monotonic(), time.process_time()
@@ -130,3 +139,4 @@ class _Pace:
         work = min(wait, time.process_time() - self._began[1])  # other threads count in it
         is_quick = work < _QUICK and wait < 10 * _QUICK
         self._due = now if is_quick else now + max(_REST_PER_WORK * work, _REST_PER_WAIT * wait)
+        self._idle_rest = 0 if is_quick else min(_IDLE_REST_PER_WORK * work, _LONGEST_IDLE_REST)

@@ -157,6 +157,7 @@ class OpenRun:
         self.listing = Listing(_of_one_run(files, store))
         self.sources = [of_a_tool] if of_a_tool else _sources(store, sizes, files)
         self._cache = cache
+        self._status: Status = "unknown"
         self._remembered: dict[Hashable, Any] = {}
         self.era: tuple[float, float] | None = None  # set for an experiment that was replaced
 
@@ -244,7 +245,11 @@ class OpenRun:
 
     @property
     def status(self) -> Status:
-        return outcome_of_run(self.journals).status if self.journals else self.sources[0].status
+        if not self.journals:
+            return self.sources[0].status
+        if self._status != "finished":  # any other may change while the listing stands
+            self._status = outcome_of_run(self.journals).status
+        return self._status
 
     @property
     def error(self) -> str | None:

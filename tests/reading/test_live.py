@@ -80,10 +80,10 @@ def test_a_costly_listing_rests_while_the_runs_that_change_are_followed(tmp_path
         listed.clear()
         return {name: len(run.scalars("loss")) for name, run in sweep.look().items()}
 
-    def slow_walk(store, directory="", skip=None):
+    def slow_walk(store, directory="", *tests):
         listed.append(directory)
         now[0] += 0.001 if directory else 10
-        return walk(store, directory, skip)
+        return walk(store, directory, *tests)
 
     class Time:
         monotonic = staticmethod(lambda: now[0])
@@ -187,3 +187,26 @@ def test_a_slow_file_system_is_listed_as_a_fast_one_is(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "scandir", slow_scandir)
     assert store.walk() == expected
     assert len(threads) > 1
+
+
+def test_a_sweep_that_does_not_change_is_listed_less_often(tmp_path, monkeypatch):
+    def costly_walk(store, directory="", *tests):
+        listed.append(now[0])
+        now[0] += 0.1
+        return walk(store, directory, *tests)
+
+    class Time:
+        monotonic = process_time = staticmethod(lambda: now[0])
+
+    now, listed, walk = [0.0], [], LocalStore.walk
+    write(tmp_path / "a", 0, 1)
+    monkeypatch.setattr(live, "_QUICK", 0.05)
+    monkeypatch.setattr(live, "time", Time)
+    monkeypatch.setattr(LocalStore, "walk", costly_walk)
+    sweep = LiveRuns([tmp_path])
+    while now[0] < 60:
+        sweep.look()
+        now[0] += 0.25
+    rests = np.diff(listed)
+    assert rests[0] < 1.5
+    assert 5 < rests[-1] < 5.5
