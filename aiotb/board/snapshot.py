@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from aiotb.format.framing import read_record
 from aiotb.format.points import Definition, Key, Kind
 from aiotb.format.schema import Event, Message
+from aiotb.reading.listing import naming_the_keys
 from aiotb.reading.opened import OpenRun
 
 T = TypeVar("T")
@@ -52,7 +53,8 @@ class Snapshot:
     @cached_property
     def splits(self) -> list[str | None]:
         """Those of its keys, with None first if it is among them. Few bytes are read for this."""
-        splits = {split for file in self.run.listing.files for split in file.splits}
+        files = naming_the_keys(self.run.listing.files)
+        splits = {split for file in files for split in file.splits}
         splits.update(key.split for key in self.run.keys_in([], "scalar"))
         return sorted(splits, key=lambda split: split or "")
 
@@ -105,7 +107,7 @@ class Snapshot:
         """The last model graph of each split."""
         return {
             None if file.home else file.declaration("").key.split: Stub(0, 0, file.path, offset, "")
-            for file in self.run.listing.files
+            for file in naming_the_keys(self.run.listing.files)
             if (offset := file.contents.graph) is not None
         }
 

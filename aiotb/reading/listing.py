@@ -17,6 +17,7 @@ from aiotb.storage.naming import Home
 from aiotb.storage.threads import overlapped
 
 _MOST_REMEMBERED = 1 << 13  # answers; the runs of a sweep have the same keys and directories
+_TOP = Home.of("key", "")
 _MARKERS = (".sagemaker-uploaded", ".sagemaker-uploading", ".profile-empty", "Zone.Identifier")
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".log")
 _STAGING_FOLDERS = (".~tmp~/", ".rsync-partial/", ".ipynb_checkpoints/")
@@ -53,13 +54,13 @@ def naming_the_keys(files: Sequence[EventFile], *, with_first: bool = False) -> 
     """Those of the files that must be read to know the keys of all.
 
     In a bucket, each batch is a file. In the key layout it declares all the keys of its directory,
-    which is one as a rule, so a writer's last batch there speaks for its others.
+    which is one as a rule, so a writer's last batch there speaks for its others. The files at the
+    top, with the hparams and the graphs, are all given.
     """
     rows: dict[object, list[EventFile]] = defaultdict(list)
     for file in files:
-        has_one_key = (
-            file.home is not None and file.home.layout == "key" and not file.store.appendable
-        )
+        is_of_a_key = file.home is not None and file.home.layout == "key" and file.home != _TOP
+        has_one_key = is_of_a_key and not file.store.appendable
         rows[(file.directory, naming.mark_in(file.name)) if has_one_key else file].append(file)
     if len(rows) == len(files):
         return list(files)

@@ -13,8 +13,11 @@ import tensorboardX
 from PIL import Image
 
 import aiotb
+from aiotb.board.snapshot import Snapshot
+from aiotb.reading.opened import open_run
 from tests.support.aiotb_board import LocalBoard
 from tests.support.board import eventually, tensorboard
+from tests.support.buckets import Bucket
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "every_record.py"
 ANY_STATUS = ["STATUS_UNKNOWN", "STATUS_SUCCESS", "STATUS_FAILURE", "STATUS_RUNNING"]
@@ -226,3 +229,16 @@ def test_another_tools_hparams_and_an_older_monitors_stacks_are_masked():
     assert "hunter2" not in str(board.post("plugin/hparams/experiment", {}))
     assert "hunter2" not in str(board.get("plugin/text/text", run="c", tag="system/stalls")[0])
     assert "hunter2" in str(board.get("plugin/text/text", run="c", tag="prompt"))
+
+
+def test_a_buckets_splits_and_graphs_cost_a_request_for_each_directory():
+    bucket = Bucket()
+    with aiotb.SyncLogger(f"{bucket.url}/run", hparams={"lr": 1}) as logger:
+        logger.graph([aiotb.Node("x", "Input")])
+        for step in range(20):
+            logger.scalars({"loss": 1, "rate": 1}, step, split="train")
+            logger.flush()
+    bucket.requests.clear()
+    snapshot = Snapshot("run", open_run(f"{bucket.url}/run"))
+    assert (snapshot.splits, list(snapshot.graphs)) == (["train"], [None])
+    assert bucket.requests["get"] <= 6
