@@ -100,10 +100,8 @@ class Jobs:
 
     def last_hparams(self) -> dict[str, Any] | None:
         """Those of rank 0's latest attempt that had any."""
-        for journal in reversed(self._of_rank(0)):
-            if (note := journal.last_note("hparams")) is not None:
-                return hparams.from_note(note)
-        return None
+        given = (journal.hparams for journal in reversed(self._of_rank(0)))
+        return next((each for each in given if each is not None), None)
 
     def rival(self, attempt: str, rank: int, started: float) -> Journal | None:
         """A rival of the attempt that this process began at that time."""
@@ -146,21 +144,15 @@ def rivals_of(journal: Journal, journals: Sequence[Journal]) -> Iterator[Journal
 
 def last_to_end(journal: Journal, rivals: Sequence[Journal]) -> Journal:
     """The attempt, or the rival that outlived it. One with other hparams has no say in its fate."""
-
-    def given(each: Journal) -> dict[str, Any]:
-        note = each.last_note("hparams")
-        return hparams.from_note(note) if note else {}
-
-    alike = [
-        r for r in rivals if not (given(journal) and hparams.changes(given(r), given(journal)))
-    ]
+    own = journal.hparams if rivals else None  # to ask for them reads the whole journal
+    alike = [each for each in rivals if not (own and hparams.changes(each.hparams or {}, own))]
     return max(journal, *alike, key=_last_alive) if alike else journal
 
 
 def _are_rivals(first: Journal, second: Journal) -> bool:
     return (
         second.has_begun
-        and _was_alive_beside(first, _process_of(second), second.beginning.wall_time)
+        and _was_alive_beside(first, second.identity, second.beginning.wall_time)
         and _last_alive(second) > first.beginning.wall_time
     )
 
@@ -170,7 +162,7 @@ def _was_alive_beside(journal: Journal, process: processes.Identity, started: fl
 
     So there, it must have given a sign of life well after the other started.
     """
-    own = _process_of(journal)
+    own = journal.identity
     if own == process or not journal.has_begun:
         return False
     is_one_clock = own.machine and own.machine == process.machine
@@ -180,9 +172,4 @@ def _was_alive_beside(journal: Journal, process: processes.Identity, started: fl
 def _last_alive(journal: Journal) -> float:
     if (ending := journal.ending()) is not None:
         return float(ending.wall_time)
-    return time() if processes.is_alive(_process_of(journal)) else journal.last_heartbeat()
-
-
-def _process_of(journal: Journal) -> processes.Identity:
-    who = journal.beginning.note.beginning
-    return processes.Identity(who.machine, who.pid, who.birth)
+    return time() if processes.is_alive(journal.identity) else journal.last_heartbeat()

@@ -19,10 +19,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from posixpath import dirname, join, normpath
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from aiotb.attempts import stacks
+from aiotb.attempts.processes import Identity
+from aiotb.format import hparams
 from aiotb.format.framing import HEADER_SIZE, OVERHEAD, Scanner
 from aiotb.format.schema import Event, Message
 from aiotb.storage import Store
@@ -114,6 +117,17 @@ class Journal:
     def process(self) -> str:
         """Who ran the attempt, in words."""
         return f"process {self.beginning.note.beginning.pid} on {self.host}"
+
+    @property
+    def identity(self) -> Identity:
+        who = self.beginning.note.beginning
+        return Identity(who.machine, who.pid, who.birth)
+
+    @property
+    def hparams(self) -> dict[str, Any] | None:
+        """None if it has no note of them, as in an event file."""
+        note = self.last_note("hparams")
+        return None if note is None else hparams.from_note(note)
 
     @cached_property
     def beginning(self) -> Message:

@@ -175,8 +175,7 @@ def _outcome(journal: Journal) -> Outcome:
 
 def is_running(journal: Journal) -> bool:
     """Whether the attempt's process is alive. From another machine, its heartbeat decides."""
-    who = journal.beginning.note.beginning
-    is_alive = processes.is_alive(processes.Identity(who.machine, who.pid, who.birth))
+    is_alive = processes.is_alive(journal.identity)
     if is_alive is None:
         return time() - journal.last_heartbeat() < _SILENCE_OF_THE_DEAD
     return is_alive

@@ -5,7 +5,7 @@ that were asked for. `cache.py` does the keeping.
 """
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from posixpath import basename
 from urllib.parse import unquote
@@ -13,18 +13,21 @@ from urllib.parse import unquote
 from google.protobuf.message import DecodeError
 
 from aiotb.attempts.notes import FileNotes
+from aiotb.errors import DamageWarning
 from aiotb.format import events
 from aiotb.format.framing import MAX_RECORD_SIZE, OVERHEAD, read_record
 from aiotb.format.points import Key, Kind, Points
 from aiotb.format.schema import Event, Message
+from aiotb.messages import warn
 from aiotb.reading.cache import Cache, GrowingFile, Keep, Label
 from aiotb.reading.contents import Contents, Declared
-from aiotb.reading.source import Damage
+from aiotb.reading.source import Damage, Source
 from aiotb.storage import Store, naming
 
 _SMALL_FILE = 1 << 23  # bytes; the first pass for any of its points keeps them all
 _HEAD = 2048  # bytes, enough for a file's header and its first declaration
 _BLOCK_POINTS = 1 << 16
+_MOST_REPORTS = 10  # of damage, for one file in one call
 
 
 class EventFile(GrowingFile[Contents]):
@@ -184,6 +187,16 @@ class EventFile(GrowingFile[Contents]):
         """The labels to keep for a key, before the file has said under which tag it lies."""
         tags = key.name, naming.place(key, "run")[1]
         return lambda label: self._is_small or label[0] in tags
+
+
+def report_damage(files: Iterable[EventFile | Source]) -> None:
+    for file in files:
+        reports = [str(each) for each in file.damage]
+        if len(reports) > _MOST_REPORTS:
+            del reports[_MOST_REPORTS:]
+            reports[-1] += ", and in more places that `aiotb check` lists"
+        for report in reports:
+            warn(report, DamageWarning)
 
 
 def are_large(files: Sequence[EventFile]) -> bool:

@@ -25,9 +25,10 @@ from aiotb.attempts.restarts import Restarts
 from aiotb.format import hparams
 from aiotb.format.points import Key, Points, Role, is_monitored
 from aiotb.reading.contents import Contents
-from aiotb.reading.event_file import EventFile
-from aiotb.reading.launches import Launch
+from aiotb.reading.event_file import EventFile, report_damage
+from aiotb.reading.launches import Launch, may_hold_hparams
 from aiotb.reading.listing import home_of
+from aiotb.storage import naming
 
 _BEGINNING = 1 / 20  # of a key's steps
 _LARGE = 1 << 20  # bytes
@@ -65,7 +66,21 @@ class Experiments:
             first = start.launch
         return found
 
-    def earns_no_credit(self, file: EventFile) -> bool:
+    def credited_hparams(self, files: Sequence[EventFile]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The hparams that made the latest experiment's points, and those that appenders added."""
+        given, added = {}, {}
+        for file in filter(may_hold_hparams, reversed(files)):
+            if naming.is_by_appender(file.name):
+                if file.path not in self.set_aside:
+                    report_damage([file])
+                    added = (file.contents.hparams or {}) | added
+            elif not given:
+                report_damage([file])
+                if file.contents.hparams and not self._earns_no_credit(file):
+                    given = file.contents.hparams
+        return given, added
+
+    def _earns_no_credit(self, file: EventFile) -> bool:
         """Whether a file's launch has neither a point nor finished, while an earlier has points."""
         for index, launch in reversed(list(enumerate(self._launches))):
             if index and file in launch.files:

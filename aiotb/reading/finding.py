@@ -7,16 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from itertools import takewhile
+from posixpath import basename
 from typing import TypeAlias
 
-from aiotb.reading.listing import is_named_directly
+from aiotb.reading.listing import is_named_directly, several_runs
 from aiotb.reading.membership import below, runs_in
-from aiotb.reading.tool_folders import Found, each_once, named, with_its_other_launches
+from aiotb.reading.tool_folders import Found, each_once, named, set_apart, with_its_other_launches
 from aiotb.render.wording import natural
 from aiotb.storage import StorageOptions, is_url, options_of, store_at, text_of, urls
 from aiotb.storage.store import Store, within
-
-__all__ = ["Found", "Place", "find_numbered", "find_runs", "suffix_of"]
 
 Place: TypeAlias = str | os.PathLike[str]
 
@@ -41,7 +40,7 @@ def find_runs(
             for top, sizes in matches.items()
             for run in runs_in(within(store, top), sizes).values()
         ]
-        if not runs and (earlier := find_numbered(store)):
+        if not runs and (earlier := _find_numbered(store)):
             store, runs = earlier.store, [earlier]
         if not (runs or missing_ok):
             raise FileNotFoundError(f"there is no run at {urls.redacted(text_of(place))}")
@@ -63,7 +62,24 @@ def find_runs(
     return {name: by_name[name] for name in sorted(by_name, key=natural)}
 
 
-def find_numbered(store: Store) -> Found | None:
+def find_run(store: Store) -> Found:
+    """The one run at a place. A folder of wandb's or MLflow's below it counts if no other does."""
+    try:
+        sizes = store.walk()
+    except FileNotFoundError:
+        if earlier := _find_numbered(store):
+            return earlier
+        raise
+    of_tools, rest = set_apart(store, sizes)
+    if not of_tools or runs_in(store, rest):
+        return Found(store, rest if of_tools else sizes)
+    runs = each_once(list(runs_in(store, sizes).values()))
+    if len(runs) > 1:
+        raise several_runs(store, sorted(basename(run.path) for run in runs))
+    return with_its_other_launches(runs[0]) if runs else Found(store, rest)
+
+
+def _find_numbered(store: Store) -> Found | None:
     """For a place such as `runs/a@1`, the run at `runs/a`. Only its files know of that number."""
     numbered = _NUMBERED.fullmatch(_slashed(store).rpartition("/")[2])
     if numbered is None:

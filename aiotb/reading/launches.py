@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 from aiotb.attempts.jobs import jobs_of, rivals_of
 from aiotb.attempts.journals import Journal, interleaved
 from aiotb.attempts.status import Status, outcome_of_run
-from aiotb.format import hparams
 from aiotb.format.points import is_monitored
 from aiotb.reading.event_file import EventFile
 from aiotb.reading.listing import root_of
@@ -63,8 +62,8 @@ class Launch:
     def hparams(self) -> dict[str, Any]:
         """Empty if it gave none. A journal is asked first, since it is small."""
         for journal in sorted(self.journals, key=lambda journal: journal.rank)[:1]:
-            if note := journal.last_note("hparams"):
-                return hparams.from_note(note)
+            if (given := journal.hparams) is not None:
+                return given
         files = [file for file in self.own_files if not (file.home and self.journals)]
         for file in filter(may_hold_hparams, reversed(files)):
             with contextlib.suppress(FileNotFoundError):  # deleted since it was listed

@@ -138,6 +138,20 @@ def with_parents(folders: Iterable[str]) -> set[str]:
     return {above for folder in folders for above in ancestors(folder)}
 
 
+def of_one_run(files: list[EventFile], store: Store) -> list[EventFile]:
+    """The files less those of nested runs. `ValueError` if the store is a folder of runs."""
+    roots = [root_of(file) for file in files]
+    runs = sorted({root for root in roots if root is not None})
+    if "" in runs:  # other runs may be nested in this one
+        return [file for file, root in zip(files, roots, strict=True) if not root]
+    if runs:  # other producers' files beside it are runs too
+        outside = (file for file in files if not f"{file.directory}/".startswith(f"{runs[0]}/"))
+        runs = sorted({*runs, *(file.directory or "." for file in outside if file.home is None)})
+    if len(runs) > 1:
+        raise several_runs(store, runs)
+    return files
+
+
 def several_runs(store: Store, roots: list[str]) -> ValueError:
     """The error for a folder of runs that was opened as one run."""
     return ValueError(

@@ -1,6 +1,10 @@
 """An opened run: its files as of one listing, and what they hold.
 
 Every part of aiotb that reads a run opens it here. The public `Run` is a thin face over `OpenRun`.
+That puts together what other modules decide: `finding.py` which files are the run's, `stored.py`
+which points are a key's, `experiments.py` which launches count, and `attempts/` how they ended.
+
+Any thread may ask. An `OpenRun` never lists again, so only its status can change by itself.
 """
 
 import contextlib
@@ -11,8 +15,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
-from itertools import chain, compress
-from posixpath import basename
+from itertools import chain
 from time import time
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -21,35 +24,30 @@ import numpy as np
 from aiotb.attempts.clock import Clock, clock_of, last_write, restart_times
 from aiotb.attempts.journals import Journal, is_own_file, journals_by_folder
 from aiotb.attempts.labels import Change, Changes, Labelling, applied
-from aiotb.attempts.restarts import Survivors
 from aiotb.attempts.status import Attempt, Status, attempts_of, outcome_of_run
-from aiotb.errors import DamageWarning, RestartWarning
-from aiotb.format import hparams, media
+from aiotb.format import media
 from aiotb.format.points import Array, Definition, Key, Kind
 from aiotb.format.schema import Message
-from aiotb.messages import warn
 from aiotb.pickles import public
 from aiotb.reading.axes import resumed_along
 from aiotb.reading.cache import Cache
-from aiotb.reading.event_file import EventFile
+from aiotb.reading.event_file import EventFile, report_damage
 from aiotb.reading.experiments import Experiments
-from aiotb.reading.finding import Place, find_numbered, find_runs, suffix_of
-from aiotb.reading.launches import Launch, clashes_among, launches_of, may_hold_hparams
+from aiotb.reading.finding import Place, find_run, find_runs, suffix_of
+from aiotb.reading.launches import Launch, clashes_among, launches_of
 from aiotb.reading.listing import (
     Listing,
     event_files,
     matches,
     naming_the_keys,
-    root_of,
-    several_runs,
+    of_one_run,
 )
-from aiotb.reading.membership import runs_in
 from aiotb.reading.metric_files.metric_file import MetricFile, metric_file_of
 from aiotb.reading.series import OWN_AXES, Series, along
 from aiotb.reading.source import Damage, Source
-from aiotb.reading.stored import Stored, load, reduced_series
+from aiotb.reading.stored import Scope, Stored
 from aiotb.reading.text_logs import TextLogs, spelled
-from aiotb.reading.tool_folders import each_once, set_apart, source_of, with_its_other_launches
+from aiotb.reading.tool_folders import Found, source_of
 from aiotb.storage import Location, StorageOptions, Store, is_upath, naming, store_at
 from aiotb.storage.threads import overlapped
 
@@ -61,7 +59,6 @@ _DECODERS: dict[Kind, Callable[[Message], Any]] = {
     "table": media.decode_table,
     "image": media.decode_images,
 }
-_MOST_REPORTS = 10  # for one file in one call
 _MOST_REMEMBERED = 4096  # answers of one run
 
 
@@ -84,27 +81,12 @@ def open_run(
     """List one run now. With `missing_ok`, a place where nothing is stored is an empty run."""
     store = store_at(place, storage_options)
     try:
-        return OpenRun(*_one_run(store, store.walk()), raw)
+        found = find_run(store)
     except FileNotFoundError:
-        found = find_numbered(store)
-        if found is not None and found.number is not None:
-            return OpenRun(found.store, found.sizes, raw).numbered(found.number)
         if not missing_ok:
             raise
-        return OpenRun(store, {}, raw)
-
-
-def _one_run(store: Store, sizes: dict[str, int]) -> tuple[Store, dict[str, int]]:
-    """A folder of wandb's or MLflow's below the place counts only if there is no other run."""
-    of_tools, rest = set_apart(store, sizes)
-    if not of_tools:
-        return store, sizes
-    if runs_in(store, rest):
-        return store, rest
-    runs = each_once(list(runs_in(store, sizes).values()))
-    if len(runs) > 1:
-        raise several_runs(store, sorted(basename(run.path) for run in runs))
-    return with_its_other_launches(runs[0])[:2] if runs else (store, rest)
+        found = Found(store, {})
+    return _opened(found, raw)
 
 
 def open_runs(
@@ -117,11 +99,12 @@ def open_runs(
     is_one = isinstance(where, str | os.PathLike) or is_upath(where)
     places: Any = [where] if is_one else where
     found = find_runs(places, storage_options=storage_options)
-    runs = {name: OpenRun(each.store, each.sizes, raw) for name, each in found.items()}
-    for name, each in found.items():
-        if each.number is not None:
-            runs[name] = runs[name].numbered(each.number)
-    return with_replaced(runs)
+    return with_replaced({name: _opened(each, raw) for name, each in found.items()})
+
+
+def _opened(found: Found, raw: bool) -> "OpenRun":
+    run = OpenRun(found.store, found.sizes, raw)
+    return run if found.number is None else run.numbered(found.number)
 
 
 def with_replaced(runs: dict[str, "OpenRun"]) -> dict[str, "OpenRun"]:
@@ -154,7 +137,7 @@ class OpenRun:
         self.rank: int | None = None  # set in the views that `of_rank` makes
         of_a_tool = source_of(store, sizes, cache)
         files = [] if of_a_tool else event_files(store, sizes, cache)
-        self.listing = Listing(_of_one_run(files, store))
+        self.listing = Listing(of_one_run(files, store))
         self.sources = [of_a_tool] if of_a_tool else _sources(store, sizes, files)
         self._cache = cache
         self._status: Status = "unknown"
@@ -280,29 +263,17 @@ class OpenRun:
         for source in self.sources:
             if source.hparams:
                 return source.hparams
-        files = list(filter(may_hold_hparams, self.listing.files))
-        appended = [
-            file
-            for file in files
-            if naming.is_by_appender(file.name) and file.path not in self.experiments.set_aside
-        ]
-        added = {k: v for file in appended for k, v in (file.contents.hparams or {}).items()}
-        for file in reversed(files):
-            report_damage([file])
-            given = file.contents.hparams
-            is_own = not naming.is_by_appender(file.name)
-            if given and is_own and not self.experiments.earns_no_credit(file):
-                return given | {name: each for name, each in added.items() if name not in given}
+        given, added = self.experiments.credited_hparams(self.listing.files)
+        if given:
+            return given | {name: each for name, each in added.items() if name not in given}
         # An independent job under `srun` is taken for one rank of many, so its run has no rank 0.
         of_others = [each.hparams for each in self.attempts if each.rank and each.hparams]
         return of_others[-1] if of_others else added
 
     def hparams_of(self, journal: Journal) -> dict[str, Any]:
         """The hparams of one attempt, or an empty dict."""
-        note = journal.last_note("hparams")
-        if note:
-            return hparams.from_note(note)
-        return self._verbatim_hparams.get(journal.attempt, {})
+        given = journal.hparams
+        return self._verbatim_hparams.get(journal.attempt, {}) if given is None else given
 
     @cached_property
     def _verbatim_hparams(self) -> dict[str, dict[str, Any]]:
@@ -439,31 +410,15 @@ class OpenRun:
 
     def stored(self, key: Key, kind: Kind) -> Stored:
         """All that the key's own files hold of it, superseded or not. It gives no warning."""
-        return self._load(key, kind, self.listing.candidates)
-
-    def _load(self, key: Key, kind: Kind, files: Callable[[Key], Sequence[EventFile]]) -> Stored:
-        found = load(key, kind, lambda key: _of_rank(files(key), self.rank))
-        return found._replace(set_aside=self.experiments.set_aside)
+        return self._scope.stored(key, kind)
 
     def find(self, key: Key, kind: Kind) -> Stored | None:
         """The key's surviving points or, if the run is raw, all. None if it was never logged."""
-        rank = self.rank
-        found = self.stored(key, kind)
-        if not found.parts and not _any_holds(found.files, key, kind):
-            # A renamed file no longer says what it holds, so the whole run is the last resort.
-            found = self._load(key, kind, lambda _: self.listing.files)
-        report_damage(found.files)
-        ranks_files = (file for file in found.files if rank in (None, file.rank))
-        is_own = [rank in (None, part.file.rank) for part in found.parts]
-        if not any(is_own) and not _any_holds(ranks_files, key, kind):
-            return None
-        own = found._replace(parts=[*compress(found.parts, is_own)])
-        if self.raw:
-            return own
-        masks, inferred = found.survivors()  # rank 0's points may restart another rank's too
-        for message in inferred:
-            warn(message, RestartWarning)
-        return own.only(Survivors([*compress(masks, is_own)], inferred))
+        return self._scope.find(key, kind, raw=self.raw)
+
+    @property
+    def _scope(self) -> Scope:
+        return Scope(self.listing, self.rank, self.experiments.set_aside)
 
     def _clock_for(self, series: Series) -> Clock:
         """A run counts from its first point if it has no attempts, or brought older times along."""
@@ -488,7 +443,7 @@ class OpenRun:
         return float(first) if first < math.inf else 0.0
 
     def _series(self, key: Key) -> Series:
-        large = self._reduced_block_by_block(key)
+        large = None if self.raw else self._scope.reduced_block_by_block(key)
         if large is not None:
             return large
         found = self.find(key, "scalar")
@@ -499,21 +454,6 @@ class OpenRun:
             report_damage(self.sources)
             return replace(series, definition=series.definition or self.definitions.get(key.name))
         raise self._unknown(key, "scalar")
-
-    def _reduced_block_by_block(self, key: Key) -> Series | None:
-        """The curve of a reduced key whose contributions are too many to hold, or else None."""
-        if self.raw:
-            return None
-        rank = self.rank
-        series = reduced_series(
-            key,
-            lambda key: _of_rank(self.listing.candidates(key), rank),
-            rank,
-            self.experiments.set_aside,
-        )
-        if series is not None:
-            report_damage(_of_rank(self.listing.candidates(key), rank))
-        return series
 
     def _unknown(self, key: Key, kind: Kind) -> KeyError:
         keys, rank = self.of_rank(None).keys_in(self.listing.files, kind), self.rank
@@ -534,36 +474,3 @@ def _sources(store: Store, sizes: dict[str, int], files: list[EventFile]) -> lis
     has_other_logs = files or has_journals or is_text_log or text_logs.has_epochs()
     metric_file = None if has_other_logs else metric_file_of(store, sizes)
     return [text_logs] if metric_file is None else [metric_file, text_logs]
-
-
-def _any_holds(files: Iterable[EventFile], key: Key, kind: Kind) -> bool:
-    return any((key, kind) in file.labels for file in files)
-
-
-def _of_one_run(files: list[EventFile], store: Store) -> list[EventFile]:
-    """The files less those of nested runs. `ValueError` if the store is a folder of runs."""
-    roots = [root_of(file) for file in files]
-    runs = sorted({root for root in roots if root is not None})
-    if "" in runs:  # other runs may be nested in this one
-        return [file for file, root in zip(files, roots, strict=True) if not root]
-    if runs:  # other producers' files beside it are runs too
-        outside = (file for file in files if not f"{file.directory}/".startswith(f"{runs[0]}/"))
-        runs = sorted({*runs, *(file.directory or "." for file in outside if file.home is None)})
-    if len(runs) > 1:
-        raise several_runs(store, runs)
-    return files
-
-
-def _of_rank(files: Sequence[EventFile], rank: int | None) -> Sequence[EventFile]:
-    """The files of a rank, and those of rank 0, whose notes supersede the ranks that are gone."""
-    return files if rank is None else [file for file in files if file.hinted_rank in (0, rank)]
-
-
-def report_damage(files: Iterable[EventFile | Source]) -> None:
-    for file in files:
-        reports = [str(each) for each in file.damage]
-        if len(reports) > _MOST_REPORTS:
-            del reports[_MOST_REPORTS:]
-            reports[-1] += ", and in more places that `aiotb check` lists"
-        for report in reports:
-            warn(report, DamageWarning)

@@ -7,14 +7,16 @@ second sums up each block's surviving contributions and forgets them.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from aiotb.attempts.restarts import KeyRestarts, Restarts, Survivors
+from aiotb.errors import RestartWarning
 from aiotb.format.points import (
     Array,
     Definition,
@@ -30,10 +32,10 @@ from aiotb.format.points import (
 )
 from aiotb.format.schema import Message
 from aiotb.format.totals import Totals
-from aiotb.reading.event_file import EventFile, are_large
+from aiotb.messages import warn
+from aiotb.reading.event_file import EventFile, are_large, report_damage
+from aiotb.reading.listing import Listing
 from aiotb.reading.series import ARRAYS, Series, by_step, highest_by_group, source_name
-
-Candidates = Callable[[Key], Sequence[EventFile]]
 
 # NumPy is several times slower to compare with an enum.
 _LATE, _PART, _DISPLAY = int(Role.LATE), int(Role.PART), int(Role.DISPLAY)
@@ -144,17 +146,96 @@ class Stored(NamedTuple):
             yield step, wall_time, file.value_at(offset, file.labels[self.key, self.kind][0])
 
 
-def load(key: Key, kind: Kind, candidates: Candidates) -> Stored:
+class Scope(NamedTuple):
+    """The event files of a run, as one rank's view of it reads them."""
+
+    listing: Listing
+    rank: int | None  # None for all ranks
+    set_aside: Container[str]  # the paths of the files of earlier experiments
+
+    def stored(self, key: Key, kind: Kind, *, anywhere: bool = False) -> Stored:
+        stored = load(key, kind, lambda key: self._files(key, anywhere))
+        return stored._replace(set_aside=self.set_aside)
+
+    def find(self, key: Key, kind: Kind, *, raw: bool) -> Stored | None:
+        """The rank's own points, or None. It warns of damage and of the restarts that it infers."""
+        found = self.stored(key, kind)
+        if not found.parts and not _any_holds(found.files, key, kind):
+            # A renamed file no longer says what it holds, so the whole run is the last resort.
+            found = self.stored(key, kind, anywhere=True)
+        report_damage(found.files)
+        is_own = [self._is_own(part.file) for part in found.parts]
+        if not any(is_own) and not _any_holds(filter(self._is_own, found.files), key, kind):
+            return None
+        own = found._replace(parts=[*compress(found.parts, is_own)])
+        if raw:
+            return own
+        masks, inferred = found.survivors()  # rank 0's points may restart another rank's too
+        for message in inferred:
+            warn(message, RestartWarning)
+        return own.only(Survivors([*compress(masks, is_own)], inferred))
+
+    def reduced_block_by_block(self, key: Key) -> Series | None:
+        """The key's curve, or None unless it is large and every attempt has reduced it alike."""
+        series = self._reduced(key, key)
+        if series is None and (source := _source_of(key)):
+            series = self._reduced(key, source)
+        if series is not None:
+            report_damage(self._files(key))
+        return series
+
+    def _reduced(self, key: Key, source: Key) -> Series | None:
+        files = self._files(source)
+        if not (are_large(files) and all(file.home for file in files)):
+            return None
+        for file in files:
+            file.read_unless_reduced(source)
+        holders = [file for file in files if (source, "scalar") in file.labels]
+        definitions = [file.contents.definitions.get(source.name) for file in holders]
+        reduction = _common_reduction(key, definitions)
+        if reduction is None:
+            return None
+        of_key = KeyRestarts(Restarts([file.notes for file in files], self.set_aside), source)
+        sums = _Sums()
+        for file in filter(self._is_own, holders):
+            sums.add_file(file, source, of_key)
+        if not sums.totals:
+            return None
+        totals = sums.totals[0].merged(*sums.totals[1:])
+        blocks_steps = np.concatenate([block.steps for block in sums.totals])
+        epochs = highest_by_group(np.concatenate(sums.epochs), blocks_steps, totals.steps)
+        columns = totals.steps, totals.reduced(reduction), totals.wall_times, totals.counts, epochs
+        ranks = tuple(sorted(sums.ranks))
+        return Series(key, *columns, definitions[-1], ranks, sums.late, sums.superseded)
+
+    def _files(self, key: Key, anywhere: bool = False) -> Sequence[EventFile]:
+        """The rank's own, and those of rank 0, whose notes supersede the ranks that are gone."""
+        files = self.listing.files if anywhere else self.listing.candidates(key)
+        if self.rank is None:
+            return files
+        return [file for file in files if file.hinted_rank in (0, self.rank)]
+
+    def _is_own(self, file: EventFile) -> bool:
+        return self.rank in (None, file.rank)
+
+
+def load(key: Key, kind: Kind, files_of: Callable[[Key], Sequence[EventFile]]) -> Stored:
     """What is stored under a key or, for a further reduction, under the key that it reduces."""
-    stored = _load(key, kind, candidates(key))
-    name = source_name(key.name)
-    if not stored.parts and name is not None and kind == "scalar":
-        source = Key(name, key.split)
-        reduced = _load(source, kind, candidates(source))
-        reduced = reduced._replace(key=key)
+    stored = _load(key, kind, files_of(key))
+    if not stored.parts and kind == "scalar" and (source := _source_of(key)):
+        reduced = _load(source, kind, files_of(source))._replace(key=key)
         if any(map(reduced.reduction_in, reduced.files)):
             return reduced
     return stored
+
+
+def _source_of(key: Key) -> Key | None:
+    name = source_name(key.name)
+    return None if name is None else Key(name, key.split)
+
+
+def _any_holds(files: Iterable[EventFile], key: Key, kind: Kind) -> bool:
+    return any((key, kind) in file.labels for file in files)
 
 
 def _load(key: Key, kind: Kind, files: Sequence[EventFile]) -> Stored:
@@ -182,45 +263,6 @@ def _sorted(columns: dict[str, Any]) -> dict[str, Any]:
         return columns
     order = columns["steps"].argsort(kind="stable")
     return {name: column[order] for name, column in columns.items()}
-
-
-def reduced_series(
-    key: Key, candidates: Candidates, rank: int | None, set_aside: Container[str]
-) -> Series | None:
-    """The key's curve, or None unless it is large and every attempt has reduced it alike."""
-    series = _reduced(key, key, candidates(key), rank, set_aside)
-    name = source_name(key.name)
-    if series is None and name is not None:
-        source = Key(name, key.split)
-        series = _reduced(key, source, candidates(source), rank, set_aside)
-    return series
-
-
-def _reduced(
-    key: Key, source: Key, files: Sequence[EventFile], rank: int | None, set_aside: Container[str]
-) -> Series | None:
-    if not (are_large(files) and all(file.home for file in files)):
-        return None
-    for file in files:
-        file.read_unless_reduced(source)
-    holders = [file for file in files if (source, "scalar") in file.labels]
-    definitions = [file.contents.definitions.get(source.name) for file in holders]
-    reduction = _common_reduction(key, definitions)
-    if reduction is None:
-        return None
-    of_key = KeyRestarts(Restarts([file.notes for file in files], set_aside), source)
-    sums = _Sums()
-    for file in holders:
-        if rank in (None, file.rank):
-            sums.add_file(file, source, of_key)
-    if not sums.totals:
-        return None
-    totals = sums.totals[0].merged(*sums.totals[1:])
-    blocks_steps = np.concatenate([block.steps for block in sums.totals])
-    epochs = highest_by_group(np.concatenate(sums.epochs), blocks_steps, totals.steps)
-    columns = totals.steps, totals.reduced(reduction), totals.wall_times, totals.counts, epochs
-    ranks = tuple(sorted(sums.ranks))
-    return Series(key, *columns, definitions[-1], ranks, sums.late, sums.superseded)
 
 
 def _common_reduction(key: Key, definitions: Sequence[Definition | None]) -> Reduction | None:
