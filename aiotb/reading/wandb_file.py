@@ -90,7 +90,7 @@ class WandbFile(GrowingFile["WandbContents"]):
 class WandbContents:
     """What one launch logged. Points are handed out as they are found, and the rest is kept."""
 
-    def __init__(self, store: Store, path: str) -> None:
+    def __init__(self, store: Store, path: str, offset: int = 0) -> None:
         self.labels: dict[Label, None] = {}
         self.run: Message = _Record().run
         """The last record that describes the run: its name, tags and start."""
@@ -105,7 +105,7 @@ class WandbContents:
         self.last_sign_of_life = 0.0
         self._store, self._path = store, path
         self._damage: dict[int, Damage] = {}
-        self._offset = 0  # of the next piece
+        self._offset = offset  # of the next piece
         self._unfinished: list[bytes] | None = None  # the pieces of a record so far
 
     @property
@@ -233,6 +233,11 @@ class WandbDescriptions(WandbContents):
     """A quick pass for the records that describe the run. It leaves the rows unread."""
 
     at_first_row: Message = None
+
+    @property
+    def next_record(self) -> int:
+        """The offset from which another pass can go on."""
+        return self._offset - sum(_PIECE.size + len(piece) for piece in self._unfinished or ())
 
     def _take_row(self, history: Message, rows: "_Rows") -> None:
         self.at_first_row = self.at_first_row or self.run

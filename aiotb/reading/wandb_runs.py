@@ -57,26 +57,30 @@ class Heading(NamedTuple):
     """None for the older versions, which do not say so when they are offline."""
 
 
-_headings: dict[tuple[str, int], Heading] = {}
-"""By the file's location and the bytes that were read of it. Each listing asks for them."""
+_headings: dict[str, tuple[Heading, int, int]] = {}
+"""By the file's location, each with the size that it holds for and the offset to go on from."""
 
 
 def heading_of(store: Store, path: str, size: int) -> Heading:
-    """The name is the last that was given, since programs rename a run after `init`."""
-    head = store.describe(path), min(size, _HEAD)
-    if known := _headings.get(head):
-        return known
-    contents = WandbDescriptions(store, path)
+    """Each listing asks for it. The name is the last that was given, since programs rename runs."""
+    where, size = store.describe(path), min(size, _HEAD)
+    heading, known_size, offset = _headings.get(where, (None, 0, 0))
+    if heading and size <= known_size:
+        return heading
+    contents = WandbDescriptions(store, path, offset)
     with contextlib.suppress(FileNotFoundError):  # deleted since it was listed
-        for _ in contents.scan(head[1], lambda label: False):
+        for _ in contents.scan(size, lambda label: False):
             pass
-    run, name = contents.at_first_row or contents.run, contents.run.display_name
-    resumes = run.resume or run.resumed or run.HasField("branch_point")
-    is_said = resumes or run.segment_id
-    if len(_headings) >= _MOST_HEADINGS:
-        _headings.clear()
-    heading = Heading(run.project, name, started_at(run), resumes if is_said else None)
-    _headings[head] = heading
+    if heading is None:
+        run = contents.at_first_row or contents.run
+        resumes = run.resume or run.resumed or run.HasField("branch_point")
+        is_said = resumes or run.segment_id
+        heading = Heading(run.project, "", started_at(run), resumes if is_said else None)
+    heading = heading._replace(name=contents.run.display_name or heading.name)
+    if offset or contents.at_first_row:  # from the first row on, only the name can change
+        if len(_headings) >= _MOST_HEADINGS:
+            _headings.clear()
+        _headings[where] = heading, size, contents.next_record
     return heading
 
 

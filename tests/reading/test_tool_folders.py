@@ -210,5 +210,9 @@ def test_mlflow_never_learns_that_a_run_was_killed(tmp_path, age, status):
 
 def test_a_run_has_the_name_that_it_was_given_last(tmp_path):
     rows = [row(step, loss=1) for step in range(1000)]
-    launch(tmp_path, start("early"), *rows, start("late"), end())
-    assert list(aiotb.read_runs(tmp_path / "wandb")) == ["late"]
+    records = start("early"), *rows, start("late", config={"long": "x" * 40_000}), end()
+    path = launch(tmp_path, *records)
+    whole = path.read_bytes()
+    for size, name in ((100, "early"), (len(whole) - 100, "early"), (len(whole), "late")):
+        path.write_bytes(whole[:size])
+        assert list(aiotb.read_runs(tmp_path / "wandb")) == [name]
