@@ -109,7 +109,7 @@ def tables(runs: Mapping[str, OpenRun], patterns: Sequence[str] | None) -> Sheet
     def rows() -> Iterator[Rows]:
         for name, run in runs.items():
             for key in meant_in(run, patterns, "table"):
-                found = run.find(key, "table")
+                found = run.find_placed(key, "table")
                 for step, _, value in found.values(raw=run.raw) if found else ():
                     labels = dict(zip(_OF_A_ROW, (name, *key, step), strict=True))
                     for titles, alike in groupby(decode_table(value), key=tuple):

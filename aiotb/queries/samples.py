@@ -65,7 +65,7 @@ class Table:
     """One key's tables in one run. The rows that several ranks log at a step follow each other."""
 
     def __init__(self, name: str, run: OpenRun, key: Key) -> None:
-        found = run.find(key, "table")
+        found = run.find_placed(key, "table")
         if found is None or not found.parts:
             raise KeyError(f"{name} has no table {label(key)}")
         self.name, self._key = name, key

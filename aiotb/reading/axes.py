@@ -19,8 +19,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aiotb.format.points import NO_EPOCH, Array, is_ascending, run_slices
+from aiotb.format.points import NO_EPOCH, Array, Points, is_ascending, run_slices
 from aiotb.reading.series import ARRAYS, Series, along, part_of
+from aiotb.reading.stored import Part, Stored
 
 
 class _Return(NamedTuple):
@@ -53,6 +54,21 @@ def resumed_along(series: Series, axis: Series, restart_times: Sequence[float]) 
     series = replace(part_of(series, ~is_superseded), superseded=superseded)
     # Until such a launch logs the axis, the earlier launch's last place is not its own.
     return along(series, axis.key.name, _unknown_from(axis, [at.step for at in returns.values()]))
+
+
+def placed_along(found: Stored, axis: Series, restart_times: Sequence[float]) -> Stored:
+    """Records with the axis's values as their steps, less those that a launch went over again."""
+    points = Points.joined([part.points for part in found.parts])
+    order = points.steps.argsort(kind="stable")
+    times, ones = points.wall_times[order], np.ones(len(order), np.int64)
+    numbered = Series(found.key, points.steps[order], order.astype(float), times, ones, ones)
+    is_kept = np.isin(np.arange(len(order)), resumed_along(numbered, axis, restart_times).values)
+    places = np.empty(len(order), np.int64)
+    places[order] = np.nan_to_num(along(numbered, axis.key.name, axis).x, posinf=0, neginf=0)
+    ends = np.cumsum([part.points.size for part in found.parts])[:-1]
+    pieces = zip(found.parts, np.split(places, ends), np.split(is_kept, ends), strict=True)
+    parts = [Part(file, own._replace(steps=at).take(mask)) for (file, own), at, mask in pieces]
+    return found._replace(parts=[part for part in parts if part.points.size])
 
 
 def _returns(

@@ -29,7 +29,7 @@ from aiotb.format import media
 from aiotb.format.points import Array, Definition, Key, Kind
 from aiotb.format.schema import Message
 from aiotb.pickles import public
-from aiotb.reading.axes import resumed_along
+from aiotb.reading.axes import placed_along, resumed_along
 from aiotb.reading.cache import Cache
 from aiotb.reading.event_file import EventFile, report_damage
 from aiotb.reading.experiments import Experiments
@@ -52,6 +52,8 @@ from aiotb.storage import Location, StorageOptions, Store, is_upath, naming, sto
 from aiotb.storage.threads import overlapped
 
 T = TypeVar("T")
+
+_TRAINERS_STEPS = "train/global_step", "trainer/global_step"  # the Trainer's, and Lightning's
 
 _DECODERS: dict[Kind, Callable[[Message], Any]] = {
     "histogram": media.decode_histogram,
@@ -398,10 +400,20 @@ class OpenRun:
 
     def records(self, key: Key, kind: Kind) -> list[Record[Any]]:
         """A key's histograms, texts, tables or images, decoded, by step."""
-        found, decode = self.find(key, kind), _DECODERS[kind]
+        found, decode = self.find_placed(key, kind), _DECODERS[kind]
         if found is None:
             raise self._unknown(key, kind)
         return [Record(step, at, decode(value)) for step, at, value in found.values(raw=self.raw)]
+
+    def find_placed(self, key: Key, kind: Kind) -> Stored | None:
+        """As `find`, but where steps count calls to `wandb.log`, at the trainer's own steps."""
+        found, whole = self.find(key, kind), self.of_rank(None)
+        if not (found and found.parts) or self.raw or key.name.startswith("system/"):
+            return found
+        for axis in map(whole._series, whole.keys("scalar", _TRAINERS_STEPS)):
+            if axis.definition and axis.definition.x == axis.key.name:
+                return placed_along(found, axis, self.restart_times)
+        return found
 
     def series_in_text(self, key: Key, *, raw: bool) -> Series | None:
         """A curve that no event file holds, from the first source that has it."""

@@ -323,3 +323,18 @@ def test_a_config_keeps_its_secrets_in_another_process_but_not_in_a_file():
         assert b"made-up" not in pickle.dumps(run.config)
         sent = pickle.loads(ForkingPickler.dumps(run.config))
     assert (sent.api_key, b"made-up" in pickle.dumps(sent)) == ("made-up", False)
+
+
+def test_tables_and_texts_are_at_the_trainers_own_steps_across_a_resume():
+    for launch in (range(1, 6), range(4, 8)):
+        with wandb.init(id="a", resume="allow") as run:
+            run.define_metric("*", step_metric="train/global_step")
+            for step in launch:
+                run.log({"profiling/seconds": 0.1})
+                run.log({"train/reward": 1, "train/global_step": step, "note": str(launch.start)})
+                run.log({"completions": wandb.Table(["step"], [[step]])})
+    stored = aiotb.read(run.dir)
+    tables = [(each.step, each.value) for each in stored.tables("completions")]
+    assert tables == [(step, [{"step": step}]) for step in range(1, 8)]
+    assert [(each.step, each.value) for each in stored.texts("note")] == [*enumerate("1114444", 1)]
+    assert len(aiotb.read(run.dir, raw=True).tables("completions")) == 9
