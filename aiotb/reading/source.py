@@ -30,8 +30,13 @@ class Damage(NamedTuple):
 class Source(Protocol):
     """Another tool's log of one run, as of one listing.
 
-    A new kind of log is a subclass, which needs only `keys` and `series`. `is_log_file` must list
-    its files, and `tool_folders.py` must know its folder. Nothing else need change.
+    A new kind of log is a subclass, which needs only `keys` and `series`. Three things find it:
+
+    - `is_log_file`, in `storage/store.py`, lets its files into a listing.
+    - If the tool owns a folder for each run, `set_apart` and `source_of` in `tool_folders.py` claim
+      and open that folder.
+    - If it is a file among others, `membership.py` makes its folder a run, and `_sources` in
+      `opened.py` opens it. A table of metrics needs only its name in `METRIC_FILES`.
     """
 
     def keys(self) -> list[Key]:
