@@ -368,7 +368,7 @@ def test_a_glob_finds_a_table_of_any_name(name, in_bucket):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
-@pytest.mark.parametrize("options", ["", "--wide", "--key=accuracy"])
+@pytest.mark.parametrize("options", ["", "--key=accuracy"])
 def test_exports_go_back_in_with_their_splits_and_axes(suffix, options):
     with aiotb.SyncLogger("run") as logger:
         logger.define("accuracy", x="tokens")
@@ -379,8 +379,12 @@ def test_exports_go_back_in_with_their_splits_and_axes(suffix, options):
     assert main(["ingest", "again", f"points.{suffix}"]) == 0
     again = aiotb.read("again")
     assert curve("again", "accuracy", "val") == [(5, 0.5), (10, 0.75)]
-    x = "tokens" if options == "--wide" else None  # only the long form names each key's axis
-    assert again.scalars("accuracy", "val", x=x).x.tolist() == [100.5, 250]
+    assert again.scalars("accuracy", "val").x.tolist() == [100.5, 250]
     if "--key" not in options:
         assert again.keys() == aiotb.read("run").keys()
         assert all(curve("again", *key) == curve("run", *key) for key in again.keys())
+
+
+def test_a_unit_in_brackets_is_no_split(tmp_path):
+    (tmp_path / "table.csv").write_text("run,step,time (s)\na,0,1.5\n")
+    assert aiotb.read(tmp_path / "table.csv").keys() == [("time (s)", None)]

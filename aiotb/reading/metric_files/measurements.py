@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal
-from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
@@ -22,7 +21,6 @@ _STEP_COLUMNS = (
 )
 _OF_A_POINT = {"name", "value", "run", "rank", "epoch", "x_name", "x"}
 _PHASES = "mode", "phase", "stage", "type"  # fields that tell rows of training from others
-_WIDE_TITLE = re.compile(r"(?:key/(?=(?:run|step|time)\Z))?(.+?)(?: \(([\w/.-]+)\))?", re.DOTALL)
 _NUMBER = re.compile(
     rf"[+-]?(\d++(\.\d*+)?|\.\d++)(e[+-]?\d++)?|{json_rows.NOT_FINITE}", re.IGNORECASE | re.ASCII
 )
@@ -118,14 +116,12 @@ class _Reader:
 
     def measurement(self, row: Row) -> Measurement:
         fields, remarks = row.fields, list[str]()
-        begins_like_an_export = list(islice(fields, 2)) == ["run", "step"]
         step = self._step(fields, remarks)
         run = fields.pop("run") if isinstance(fields.get("run"), str) else None
-        is_wide = begins_like_an_export and run is not None
         split = fields.pop("split", None)
         split = None if split is None else inputs.name(split, "split")
-        has_weight = not (self._by_tool or is_wide)  # there, "count" is a metric like any other
-        weight = _integer(fields.pop("count", None), "count", 1) if has_weight else None
+        # In a tool's own table, "count" is a metric like any other.
+        weight = None if self._by_tool else _integer(fields.pop("count", None), "count", 1)
         wall_time = _wall_time(fields.pop("wall_time", None))
         rank = axis = None
         if isinstance(fields.get("name"), str) and "value" in fields:  # a point of `export`'s
@@ -135,7 +131,7 @@ class _Reader:
             others = (each for each in fields.items() if each[0] not in _OF_A_POINT)
             fields = distinct([(fields["name"], fields["value"]), *others])
         numbers, left_out = _values(fields, remarks)
-        values = {_key(name, split, is_wide): value for name, value in numbers.items()}
+        values = {Key(name, split): value for name, value in numbers.items()}
         origin = repr((run, rank or 0))
         if run is not None and {self._origins.setdefault(key, origin) for key in values} - {origin}:
             remarks.append("points of several runs or ranks are mixed into one curve")
@@ -169,13 +165,6 @@ class _Reader:
             remarks.append(f"the step is {name!r}, which the earlier lines lack")
         self._place = place
         return step
-
-
-@lru_cache(maxsize=1 << 13)
-def _key(name: str, split: str | None, is_wide: bool) -> Key:
-    """A wide sheet has "loss (val)" for a key with a split, and "key/run" for one named "run"."""
-    title = _WIDE_TITLE.fullmatch(name) if is_wide and split is None else None
-    return Key(title[1], title[2]) if title else Key(name, split)
 
 
 def _values(fields: dict[str, Any], remarks: list[str]) -> tuple[dict[str, float], list[str]]:
