@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from tests.support import large_sweep, sweeps
 from tests.support.aiotb_board import board_command
-from tests.support.browser import chromium, watched_page
+from tests.support.browser import LAPTOP, chromium, faults_of
 
 expect.set_options(timeout=60_000)
 
@@ -14,11 +14,30 @@ def browser():
         yield browser
 
 
+@pytest.fixture(scope="session")
+def profile(browser):
+    """The tests share it and its page, since a first load of the board costs three later ones."""
+    context = browser.new_context()
+    context.set_default_timeout(60_000)
+    return context, faults_of(context)
+
+
 @pytest.fixture
-def page(browser):
-    with watched_page(browser) as page:
-        page.set_default_timeout(60_000)
-        yield page
+def page(profile):
+    """A blank page. The test fails if it has a fault."""
+    context, faults = profile
+    page = context.pages[0] if context.pages else context.new_page()
+    page.set_viewport_size(LAPTOP)
+    page.mouse.move(0, 0)
+    faults.clear()
+    yield page
+    if not page.is_closed():
+        page.unroute_all()
+        if page.url.startswith("http"):
+            page.evaluate("localStorage.clear()")
+        page.goto("about:blank")
+    context.clear_cookies()
+    assert not faults, "\n".join(faults)
 
 
 @pytest.fixture(scope="session")

@@ -171,7 +171,7 @@ def test_values_are_told_exactly(page, tmp_path):
         assert tab.chart("constant").axis("y")["range"] == pytest.approx([2.7e-4, 3.3e-4])
         ticks = [*filter(None, tab.chart("far").plot.locator(".xtick").all_text_contents())]
         assert len(set(ticks)) == len(ticks) > 1
-        page.close()
+        tab.leave()
 
 
 def test_it_follows_the_theme_and_ignores_a_spoilt_address(page, small):

@@ -66,7 +66,7 @@ def test_new_points_disturb_nothing(page, tmp_path):
         log(5)
         expect(tab.get_by_role("slider", name="Step")).to_have_attribute("max", "5")
         assert cell.evaluate("() => String(getSelection())").strip() == "answer4"
-        page.close()
+        tab.leave()
 
 
 def test_back_undoes_one_choice_at_a_time(page, small):
@@ -124,4 +124,4 @@ def test_an_empty_board_says_what_to_do_and_shows_what_comes_as_text(page, tmp_p
         tab.button("Samples").click()
         expect(tab.locator(".samples td")).to_have_text(MARKUP)
         expect(tab.locator("img, b:not(.arrow)")).to_have_count(0)
-        page.close()
+        tab.leave()

@@ -158,7 +158,7 @@ def test_a_view_stays_the_same_when_it_is_reloaded_and_when_the_sweep_grows(page
         tab.menu("Group").get_by_label("width").check()
         expect(tab.names).to_have_text([f"width={width}" for width in range(5)])
         assert chart.drawn(5)[3]["y"] == [3]
-        page.close()
+        tab.leave()
 
 
 def test_a_run_has_its_verdict_and_each_ranks_timers_and_system_charts(page, large):
@@ -214,4 +214,4 @@ with aiotb.SyncLogger(sys.argv[1], monitor=aiotb.Monitor(console=True)) as logge
         expect(lines).to_have_count(350)
         tab.box("Search the console").fill("nccl lr=0.1")
         expect(lines).to_have_text(["step 7: lr=0.1 NCCL WARN"])
-        page.close()
+        tab.leave()

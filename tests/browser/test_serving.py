@@ -71,15 +71,16 @@ def test_it_works_behind_a_proxy_that_strips_a_prefix(page, large, tmp_path):
         assert page.url.startswith(f"{address}#aiotb&")
         tab.button("Samples").click()
         expect(tab.locator(".samples img").first).to_have_js_property("naturalWidth", 64)
-        page.close()
+        tab.leave()
 
 
 def test_it_works_behind_a_proxy_that_passes_a_prefix_on(page, small, tmp_path):
     board = urlsplit(small)
     with nginx(tmp_path, board.path, f"http://{board.netloc}") as address:
-        Tab(page, f"{address}?{board.query}").chart("reward").drawn(12)
+        tab = Tab(page, f"{address}?{board.query}")
+        tab.chart("reward").drawn(12)
         assert page.url.startswith(f"{address}#aiotb")
-        page.close()
+        tab.leave()
 
 
 def test_a_live_run_in_a_bucket_shows(page):
@@ -100,4 +101,4 @@ def test_a_live_run_in_a_bucket_shows(page):
             expect(tab.get_by_role("region", name="Verdict")).to_contain_text(f"{bucket.url}/a")
             tab.button("Samples").click()
             expect(tab.locator(".samples td")).to_have_text("from the bucket")
-            page.close()
+            tab.leave()

@@ -36,8 +36,16 @@ def chromium():
 def watched_page(browser, **options):
     """A page with a profile of its own. `options` are those of Playwright's `new_context`.
 
-    Leaving fails the test if the page logged an error, or asked any host but loopback for anything.
+    Leaving fails the test if the page had a fault.
     """
+    with contextlib.closing(browser.new_context(**{"viewport": LAPTOP, **options})) as context:
+        faults = faults_of(context)
+        yield context.new_page()
+    assert not faults, "\n".join(faults)
+
+
+def faults_of(context):
+    """A list that gains each error of its pages, and each request for any host but loopback."""
     faults = []
 
     def check_request(request):
@@ -49,10 +57,7 @@ def watched_page(browser, **options):
         if message.type == "error":
             faults.append(f"{message.text} at {message.location['url']}")
 
-    with contextlib.closing(browser.new_context(**{"viewport": LAPTOP, **options})) as context:
-        context.on("request", check_request)
-        page = context.new_page()
-        page.on("console", check_message)
-        page.on("pageerror", lambda error: faults.append(error.stack or str(error)))
-        yield page
-    assert not faults, "\n".join(faults)
+    context.on("request", check_request)
+    context.on("console", check_message)
+    context.on("weberror", lambda event: faults.append(event.error.stack or str(event.error)))
+    return faults

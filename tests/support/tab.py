@@ -21,6 +21,10 @@ class Tab:
     def __getattr__(self, name):
         return getattr(self.frame, name)
 
+    def leave(self):
+        """Do this before the server stops, or the page would log that as an error."""
+        self.page.goto("about:blank")
+
     def button(self, name):
         return self.get_by_role("button", name=name, exact=True)
 
