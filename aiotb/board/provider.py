@@ -16,11 +16,12 @@ from tensorboard.data import provider
 
 from aiotb.board import stock
 from aiotb.board.records import Blob, Records, plugins_of, records_for, spread
-from aiotb.board.snapshot import Snapshot, Stub
+from aiotb.board.snapshot import Snapshot
 from aiotb.board.sweep import Sweep, answers, survey
 from aiotb.format import events, hparams
 from aiotb.format.points import Array, Key
 from aiotb.reading.series import Series
+from aiotb.reading.stored import Stub
 from aiotb.render.thinning import fair_sample
 
 T = TypeVar("T")
@@ -83,7 +84,7 @@ class Provider(provider.DataProvider):
             def work_out() -> provider.ScalarDatum | None:
                 return next(iter(_data(snapshot.run.scalars(*key), slice(-1, None))), None)
 
-            return snapshot.remembered(("last", key), work_out)
+            return snapshot.run.remembered(("last", key), work_out)
 
         return self._of_scalars(run_tag_filter, read)
 
@@ -166,7 +167,7 @@ class Provider(provider.DataProvider):
                 snapshot = snapshots[run]
                 records = source and Records(snapshot, Key(*source[0]), source[1])
                 stubs = records.stubs() if records else snapshot.graphs.values()
-                (stub,) = (each for each in stubs if [each.path, each.offset] == place)
+                (stub,) = (each for each in stubs if [each.file.path, each.offset] == place)
                 blobs = records.arrays([stub])[0] if records else [snapshot.graph(stub)]
                 return bytes(blobs[position])
             except (LookupError, OSError, TypeError, ValueError) as error:
@@ -257,7 +258,7 @@ def _blobs(
     """References to the parts of one step, which `read_blob` follows."""
     source = records and (records.key, records.kind)
     keys = (
-        json.dumps([snapshot.name, source, (stub.path, stub.offset), position]).encode()
+        json.dumps([snapshot.name, source, (stub.file.path, stub.offset), position]).encode()
         for stub, position in parts
     )
     texts = [base64.urlsafe_b64encode(key).decode().rstrip("=") for key in keys]

@@ -1,14 +1,14 @@
 """A run's histograms, texts, images and other records, in the terms of TensorBoard's tabs."""
 
 from functools import partial
-from itertools import groupby
 from typing import NamedTuple, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
 from aiotb.board import stock
-from aiotb.board.snapshot import Snapshot, Stub
+from aiotb.board.snapshot import Snapshot
 from aiotb.format.points import Array, Key, Kind
+from aiotb.reading.stored import Stub
 
 T = TypeVar("T")
 Blob: TypeAlias = tuple[Stub, int]
@@ -36,17 +36,19 @@ class Records(NamedTuple):
         def work_out() -> stock.Metadata:
             return stock.metadata_of(self.snapshot.first_value(self.key, self.kind))
 
-        return self.snapshot.remembered(("metadata", self.key, self.kind), work_out)
+        return self.snapshot.run.remembered(("metadata", self.key, self.kind), work_out)
+
+    def by_step(self) -> list[list[Stub]]:
+        """Those that survive the run's restarts."""
+        stored = self.snapshot.run.find(self.key, self.kind)
+        return stored.stubs_by_step() if stored else []
 
     def stubs(self) -> list[Stub]:
-        return self.snapshot.stubs(self.key, self.kind)
+        return [stub for stubs in self.by_step() for stub in stubs]
 
     def arrays(self, stubs: list[Stub]) -> list[Array]:
         first = self.snapshot.first_value(self.key, self.kind)
-        return [stock.array_of(first, self.snapshot.value(stub)) for stub in stubs]
-
-    def by_step(self) -> list[list[Stub]]:
-        return [list(stubs) for _, stubs in groupby(self.stubs(), lambda stub: stub.step)]
+        return [stock.array_of(first, stub.value()) for stub in stubs]
 
     def merged(self, stubs: list[Stub]) -> Array:
         """One step's histograms as one: a row of two edges and a count for each bucket.
@@ -69,7 +71,7 @@ class Records(NamedTuple):
 
     def blobs(self, stubs: list[Stub]) -> list[Blob]:
         """One step's images or sounds: those of each rank's last record, as one record's."""
-        latest = list({stub.path: stub for stub in stubs}.values())
+        latest = list({stub.file.path: stub for stub in stubs}.values())
         heading = 2 if self.kind == "image" else 0  # the width and the height
         return [
             (stub, position)
@@ -83,12 +85,12 @@ class Records(NamedTuple):
             measured = [*spread(steps, _MEASURED), *sorted(steps, key=len)[-1:]]
             return max((len(self.blobs(stubs)) for stubs in measured), default=0)
 
-        return self.snapshot.remembered(("blobs", self.key, self.kind), work_out)
+        return self.snapshot.run.remembered(("blobs", self.key, self.kind), work_out)
 
 
 def plugins_of(snapshot: Snapshot) -> set[str]:
     """The names of the tabs that have something to show of a run."""
-    return snapshot.remembered("plugins", partial(_plugins_of, snapshot))
+    return snapshot.run.remembered("plugins", partial(_plugins_of, snapshot))
 
 
 def _plugins_of(snapshot: Snapshot) -> set[str]:

@@ -1,33 +1,20 @@
 """What the board asks of one run, beyond its curves. The answers last while its files do."""
 
-from collections.abc import Callable, Hashable
 from functools import cached_property, partial
 from posixpath import dirname
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from aiotb.format.framing import read_record
 from aiotb.format.points import Definition, Key, Kind
 from aiotb.format.schema import Event, Message
 from aiotb.reading.listing import naming_the_keys
 from aiotb.reading.opened import OpenRun
-
-T = TypeVar("T")
-
-
-class Stub(NamedTuple):
-    """A record that is no scalar, and where it lies. Its value has not been read."""
-
-    step: int
-    wall_time: float
-    path: str
-    offset: int
-    tag: str
+from aiotb.reading.stored import Stub
 
 
 class Snapshot:
     def __init__(self, name: str, run: OpenRun) -> None:
         self.name, self.run = name, run
-        self._files = {file.path: file for file in run.listing.files}
         self._status: str | None = None
 
     def name_with(self, split: str | None) -> str:
@@ -58,11 +45,8 @@ class Snapshot:
         splits.update(key.split for key in self.run.keys_in([], "scalar"))
         return sorted(splits, key=lambda split: split or "")
 
-    def remembered(self, question: Hashable, work_out: Callable[[], T]) -> T:
-        return self.run.remembered(question, work_out)
-
     def keys(self, kind: Kind) -> list[Key]:
-        return self.remembered(kind, lambda: self.run.keys(kind))
+        return self.run.remembered(kind, lambda: self.run.keys(kind))
 
     @cached_property
     def definitions(self) -> dict[str, Definition]:
@@ -74,23 +58,7 @@ class Snapshot:
         def find() -> list[Key]:
             return [key for key in self.run.keys("scalar", [name]) if key.name == name]
 
-        return self.remembered(("named", name), find)
-
-    def stubs(self, key: Key, kind: Kind) -> list[Stub]:
-        """The records of a key that survive the run's restarts, by step and then by rank."""
-        stored = self.run.find(key, kind)
-        parts = sorted(stored.parts if stored else (), key=lambda part: part.file.rank)
-        stubs = [
-            Stub(step, wall_time, file.path, offset, file.labels[key, kind][0])
-            for file, points in parts
-            for step, wall_time, offset in zip(
-                points.steps.tolist(),
-                points.wall_times.tolist(),
-                points.offsets.tolist(),
-                strict=True,
-            )
-        ]
-        return sorted(stubs, key=lambda stub: stub.step)
+        return self.run.remembered(("named", name), find)
 
     def first_value(self, key: Key, kind: Kind) -> Message:
         """The key's first `Summary.Value`, superseded or not. Some producers describe no other."""
@@ -99,18 +67,15 @@ class Snapshot:
         assert points is not None
         return file.value_at(int(points.offsets[0]), file.labels[key, kind][0])
 
-    def value(self, stub: Stub) -> Message:
-        return self._files[stub.path].value_at(stub.offset, stub.tag)
-
     @cached_property
     def graphs(self) -> dict[str | None, Stub]:
         """The last model graph of each split."""
         return {
-            None if file.home else file.declaration("").key.split: Stub(0, 0, file.path, offset, "")
+            None if file.home else file.declaration("").key.split: Stub(0, 0, file, offset, "")
             for file in naming_the_keys(self.run.listing.files)
             if (offset := file.contents.graph) is not None
         }
 
     def graph(self, stub: Stub) -> bytes:
-        record = read_record(partial(self.run.store.read, stub.path), stub.offset)
+        record = read_record(partial(self.run.store.read, stub.file.path), stub.offset)
         return bytes(Event.FromString(record).graph_def)

@@ -13,12 +13,13 @@ import numpy as np
 
 from aiotb.board import stock
 from aiotb.board.records import Records, records_for, spread
-from aiotb.board.snapshot import Snapshot, Stub
+from aiotb.board.snapshot import Snapshot
 from aiotb.board.sweep import Sweep, answers
 from aiotb.board.web import Query
 from aiotb.format.media.tables import Cell, Row, as_text, columns_of, decode_table
 from aiotb.format.points import Array, is_monitored
 from aiotb.format.secrets import masked
+from aiotb.reading.stored import Stub
 from aiotb.render.html import Markup, tag
 from aiotb.render.wording import shortened
 
@@ -52,12 +53,12 @@ def texts(sweep: Sweep, query: Query) -> list[dict[str, Any]]:
 
 
 def _html(
-    sweep: Sweep, records: Records, stub: Stub, spent: int, is_markdown: bool, snapshot: Snapshot
+    sweep: Sweep, records: Records, stub: Stub, spent: int, is_markdown: bool, _: Snapshot
 ) -> str:
     """Other requests wait only while the record is read."""
     if records.kind == "table":
         with sweep.reading():
-            value = snapshot.value(stub)
+            value = stub.value()
         room = min(_TABLE_CHARACTERS // 4, _TABLE_CHARACTERS - spent)
         return _table(decode_table(value), max(_FEWEST_CHARACTERS, room))
     with sweep.reading():

@@ -18,7 +18,6 @@ from aiotb.format.media.tables import Cell, Row, columns_of, decode_table, is_im
 from aiotb.format.points import Key
 from aiotb.queries.conditions import rows_meeting
 from aiotb.queries.searching import terms_of
-from aiotb.reading.event_file import EventFile
 from aiotb.reading.opened import OpenRun
 from aiotb.render.sheets import Rows, Sheet
 from aiotb.render.wording import label
@@ -55,12 +54,6 @@ class Column(NamedTuple):
         return sample.cells.get(self.name) if sample else None
 
 
-class _Record(NamedTuple):
-    file: EventFile
-    offset: int
-    wall_time: float
-
-
 class Table:
     """One key's tables in one run. The rows that several ranks log at a step follow each other."""
 
@@ -68,13 +61,9 @@ class Table:
         found = run.find_placed(key, "table")
         if found is None or not found.parts:
             raise KeyError(f"{name} has no table {label(key)}")
-        self.name, self._key = name, key
-        self._records: dict[int, list[_Record]] = defaultdict(list)
-        for file, points in sorted(found.parts, key=lambda part: part.file.rank):
-            columns = points.steps.tolist(), points.offsets.tolist(), points.wall_times.tolist()
-            for step, offset, wall_time in zip(*columns, strict=True):
-                self._records[step].append(_Record(file, offset, wall_time))
-        self.steps = sorted(self._records)
+        self.name = name
+        self._stubs = {stubs[0].step: stubs for stubs in found.stubs_by_step()}
+        self.steps = list(self._stubs)
 
     def step_at(self, wanted: int | None) -> int:
         """The last step that is not above the wanted one, or else the first."""
@@ -82,19 +71,19 @@ class Table:
         return reached[-1] if reached else self.steps[0]
 
     def at(self, step: int) -> list[Sample]:
-        rows = [row for record in self._records.get(step, ()) for row in self._rows(record)]
+        rows = [row for stub in self._stubs.get(step, ()) for row in decode_table(stub.value())]
         return [Sample(self.name, step, position, row) for position, row in enumerate(rows)]
 
     def answers_to(self, prompt: str, cell: Cell) -> Iterator[Sample]:
         """The rows of every step that have this cell in that column. No record is read twice."""
         text = repr(cell)  # by which a NaN equals itself
         searched = _searched_for(prompt, text)
-        for step in self.steps:
+        for step, stubs in self._stubs.items():
             start = 0
-            for record in self._records[step]:
-                identity = record.file.where, record.offset, record.wall_time
+            for stub in stubs:
+                identity = stub.file.where, stub.offset, stub.wall_time
                 if identity not in searched:
-                    rows = self._rows(record)
+                    rows = decode_table(stub.value())
                     found = {n: row for n, row in enumerate(rows) if repr(row.get(prompt)) == text}
                     searched[identity] = len(rows), found
                 count, found = searched[identity]
@@ -106,10 +95,6 @@ class Table:
         if not 0 <= position < len(samples):
             raise KeyError(f"{self.name} has no such row at step {step}")
         return samples[position]
-
-    def _rows(self, record: _Record) -> list[Row]:
-        tag = record.file.labels[self._key, "table"][0]
-        return decode_table(record.file.value_at(record.offset, tag))
 
 
 @lru_cache(maxsize=4)

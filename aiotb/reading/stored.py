@@ -9,8 +9,7 @@ second sums up each block's surviving contributions and forgets them.
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
-from operator import itemgetter
+from itertools import compress, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +45,19 @@ class Part(NamedTuple):
 
     file: EventFile
     points: Points
+
+
+class Stub(NamedTuple):
+    """A record that is no scalar, and where it lies. Its value has not been read."""
+
+    step: int
+    wall_time: float
+    file: EventFile
+    offset: int
+    tag: str
+
+    def value(self) -> Message:
+        return self.file.value_at(self.offset, self.tag)
 
 
 class Stored(NamedTuple):
@@ -131,8 +143,15 @@ class Stored(NamedTuple):
 
         Each value is read when its turn comes, since a key's tables may not fit in memory.
         """
-        found = [
-            (step, wall_time, file, offset)
+        stubs = self.stubs()
+        for stub in stubs if raw else sorted(stubs, key=lambda stub: stub.step):
+            if start is None or stub.step >= start:
+                yield stub.step, stub.wall_time, stub.value()
+
+    def stubs(self) -> list[Stub]:
+        """Its records, file by file."""
+        return [
+            Stub(step, wall_time, file, offset, file.labels[self.key, self.kind][0])
             for file, points in self.parts
             for step, wall_time, offset in zip(
                 points.steps.tolist(),
@@ -140,10 +159,12 @@ class Stored(NamedTuple):
                 points.offsets.tolist(),
                 strict=True,
             )
-            if start is None or step >= start
         ]
-        for step, wall_time, file, offset in found if raw else sorted(found, key=itemgetter(0)):
-            yield step, wall_time, file.value_at(offset, file.labels[self.key, self.kind][0])
+
+    def stubs_by_step(self) -> list[list[Stub]]:
+        """The records of each step, in the order of their ranks."""
+        stubs = sorted(self.stubs(), key=lambda stub: (stub.step, stub.file.rank))
+        return [list(own) for _, own in groupby(stubs, lambda stub: stub.step)]
 
 
 class Scope(NamedTuple):

@@ -66,7 +66,7 @@ def held_by(snapshots: Iterable[Snapshot]) -> Held:
         return keys | ({("damaged", Key(snapshot.name))} if snapshot.run.damage else set())
 
     def remembered(snapshot: Snapshot) -> set[tuple[str, Key]]:
-        return snapshot.remembered(("held", snapshot.name), partial(items, snapshot))
+        return snapshot.run.remembered(("held", snapshot.name), partial(items, snapshot))
 
     found, is_complete = survey(snapshots, remembered, _SURVEY_SECONDS)
     scalars, tables, damaged = (
