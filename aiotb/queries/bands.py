@@ -107,11 +107,11 @@ def _common_places(seeds: Sequence[_Seed], places: Array) -> Array:
                 first = max(first, own[0])
             if places[-1] - own[-1] < slack:
                 last = min(last, own[-1])
-    places = places[(first <= places) & (places <= last)]
+    kept: Array = places[(first <= places) & (places <= last)]
     most = max(_PLENTY_OF_PLACES, *(len(seed.places) for seed in seeds))
-    if len(places) > most:
-        places = places[np.linspace(0, len(places) - 1, most).round().astype(int)]
-    return places
+    if len(kept) > most:
+        return kept.take(np.linspace(0, len(kept) - 1, most).round().astype(np.int64))
+    return kept
 
 
 def _binned(seed: _Seed, edges: Array) -> _Seed:

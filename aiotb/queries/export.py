@@ -1,7 +1,7 @@
 """Runs' points and tables as sheets. Only one run's curves, or one table, are held at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, TypeAlias
 
@@ -19,6 +19,7 @@ from aiotb.render.wording import label, natural
 Keys: TypeAlias = Mapping[str, Sequence[Key]]  # by run
 Runs: TypeAlias = Iterable[tuple[str, OpenRun]]
 
+_all_empty: Callable[[int], Any] = np.ma.masked_all  # some versions of NumPy leave it untyped
 _CELLS_AT_ONCE = 1 << 19
 _OF_A_KEY = {"run": "string", "name": "string", "split": "string"}
 _OF_A_POINT = {**_OF_A_KEY, "rank": "i8", **COLUMNS, "x_name": "string", "x": "f8"}
@@ -90,7 +91,7 @@ def wide(runs: Runs, keys: Keys, x: str | None = None) -> Sheet:
             most = 1 + _CELLS_AT_ONCE // (1 + len(curves))
             for start in range(0, len(steps), most):
                 own = steps[start : start + most]
-                columns = {title: np.ma.masked_all(len(own)) for title, _, _ in filled}
+                columns = {title: _all_empty(len(own)) for title, _, _ in filled}
                 for title, at, values in filled:
                     part = slice(*at.searchsorted([start, start + most]))
                     columns[title][at[part] - start] = values[part]
@@ -137,7 +138,7 @@ def _type_of(cell: Cell) -> str:
     """An integer is "small" if a float can hold it too."""
     if type(cell) is int:
         return "small" if abs(cell) <= 2**53 else "i8" if abs(cell) < 2**63 else "string"
-    return {bool: "bool", float: "f8"}.get(type(cell), "string")
+    return "bool" if type(cell) is bool else "f8" if type(cell) is float else "string"
 
 
 def _common_type(types: set[str]) -> str:

@@ -35,6 +35,7 @@ _LOWER = (
     r"|time|timers?|timing|elapsed|(run|wall)time|latency|duration|lag|delay|ttft|tpot|rtf"
     r"|sec(ond)?s?|ms|minutes|hours|s(?= per|$)|memory|mem|rss|vram"
 )
+_SPEEDS = r"throughput|goodput|[fqstw]ps|[mh]fu|t?flops|speed(up)?|util(i[sz]ation)?"
 _HIGHER = (
     # Classification, regression and retrieval
     r"acc|accuracy|accuracies|top ?[15]|precision|recall|sensitivity|specificity|f ?1|f ?beta"
@@ -49,7 +50,7 @@ _HIGHER = (
     r"|rewards?|rew|returns?|success(es)?|solved|wins?|winrate|elo|fitness|profit|sharpe"
     r"|survival( time)?|time (alive|survived|to failure)|distance (travell?ed|covered)|uptime"
     # What a second gives
-    r"|throughput|goodput|[fqstw]ps|[mh]fu|t?flops|speed(up)?|util(i[sz]ation)?"
+    rf"|{_SPEEDS}"
 )
 _LOSS_WORD = re.compile(rf"\b({_LOSSES})\b(?! (scale|weight|coef))")
 _ERROR_WORD = re.compile(rf"\b({_ERRORS})\b(?! (scale|weight|coef))")
@@ -65,6 +66,8 @@ _COUNTED = r"(tok|img|it|(token|tok|sample|example|image|img|frame|step|iter|wor
 _PER_LEFT_OUT = re.compile(rf"\b{_COUNTED} (?=(s|sec|second)\b)")  # as in `tokens_sec`
 _WORD = re.compile(r"[a-z]+|[0-9]+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_TIMER = re.compile(r"(time|timers?|timings?(_m?s)?)/", re.IGNORECASE)
+_SPEED = re.compile(rf"\b(per|{_SPEEDS})\b")
 _STATISTIC = re.compile(r"[/_](std|stddev|stdev)$|/(count|sum)$")
 _ASSUMED = "which is only assumed"
 
@@ -110,7 +113,10 @@ def higher_is_better_for(name: str, definition: Definition | None) -> bool:
 
 def guessed(name: str) -> bool | None:
     """Whether the name says that higher is better. None if it holds no known word."""
-    return _deciding_part(name)[1]
+    words, is_higher = _deciding_part(name)
+    if is_higher and _TIMER.match(name):  # `time/reward` is how long the reward takes
+        return _SPEED.search(_PER_LEFT_OUT.sub(r"\1 per ", words)) is not None
+    return is_higher
 
 
 def is_statistic(name: str) -> bool:

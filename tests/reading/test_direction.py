@@ -115,3 +115,8 @@ def test_a_deviation_count_or_sum_has_no_direction_of_its_own():
     assert arrows == ["↓", "↓?", "↓?", "↓?"]
     assert direction("reward_std", []).is_assumed
     assert direction("a/std", [Definition("a/std", higher_is_better=False)]).reason == "as defined"
+
+
+def test_a_timer_is_better_low_whatever_it_times():
+    assert {guessed(name) for name in ("time/reward", "timing_s/reward", "time/score")} == {False}
+    assert {guessed(name) for name in ("time/fps", "time/tokens/sec", "time/tokens_sec")} == {True}
