@@ -54,7 +54,8 @@ def test_grpo_keeps_its_completions_and_its_config_but_not_its_token(grpo):
     run = aiotb.read(grpo / "runs/huggingface/grpo")
     rows = [row for table in run.tables("completions") for row in table.value]
     assert {row["step"] for row in rows} == set(range(1, 9))
-    assert [table.step for table in run.tables("completions")] == list(range(1, 9))
+    steps = [table.step for table in run.tables("completions")]
+    assert steps == [*range(1, 9), 8]  # TRL logs the last table again with its summary
     assert {row["prompt"] for row in rows} == {"one plus one is"}
     assert [row["reward"] for row in rows if row["step"] == 6] == [9, 7]
     assert (run.hparams["num_generations"], run.hparams["n_embd"]) == (2, 8)
