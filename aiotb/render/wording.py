@@ -23,10 +23,11 @@ def number(value: float) -> str:
 
 
 def place(where: float | None) -> str:
-    """A step in full, and a place on any other axis to four digits."""
+    """A whole number exactly, such as a step or 2e+09 tokens, and any other to four digits."""
     if where is None:
         return "-"
-    return str(where) if isinstance(where, int) and abs(where) < 10**9 else number(where)
+    is_long_and_round = abs(where) >= 10**9 and float(number(where)) == where
+    return str(where) if isinstance(where, int) and not is_long_and_round else number(where)
 
 
 def for_json(value: object, largest_integer: float = math.inf) -> Any:

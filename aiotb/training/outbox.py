@@ -53,7 +53,7 @@ class Outbox(Generic[Done]):
             raise TypeError(f"expected a Logger or a SyncLogger, not {logger!r}")
         if not isinstance(gather, Gather | None):
             raise TypeError(f"gather must be a Gather, which can wrap a function, not {gather!r}")
-        self._logger = cast(Any, logger)  # each front has `flush` and `read` of its own
+        self._logger = cast(Any, logger)  # each logger has `flush` and `read` of its own
         self.gather = gather
         self.is_async = inspect.iscoroutinefunction(self._logger.flush)
         self._calls: deque[Callable[[], Any]] = deque()

@@ -1,6 +1,8 @@
 """Real processes that end, fork and take signals. Nothing here needs more than aiotb itself."""
 
 import signal
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -91,6 +93,36 @@ def test_a_finalizer_may_log_and_close(tmp_path, when):
     done = run_python(tmp_path, program(source))
     assert (int(done.stdout), done.stderr) == (50 if when == "pass" else 51, "")
     assert curve(tmp_path / "run", "x") == line(0, int(done.stdout))
+
+
+def test_a_finalizer_waits_for_no_lock_of_a_thread_that_the_exit_has_stopped(tmp_path):
+    source = """
+        import atexit, os, threading
+
+        go, holding = threading.Event(), threading.Event()
+        atexit.register(lambda: (go.set(), holding.wait()))  # it runs after aiotb's own hooks
+
+        import aiotb
+        from aiotb.pipeline.process import sigterm
+
+        # With globals of its own, the thread does not keep the trainer alive.
+        hold = eval("lambda: (go.wait(), lock.acquire(), holding.set(), never.wait())", dict(
+            go=go, lock=sigterm._lock, holding=holding, never=threading.Event()
+        ))
+        threading.Thread(target=hold, daemon=True).start()
+
+        class Trainer:
+            def __del__(self, write=os.write, closed=aiotb.ClosedError):
+                try:
+                    self.logger.scalar("x", 1, 1)
+                except closed:
+                    write(1, b"refused")
+
+        trainer = Trainer()
+        trainer.logger = aiotb.SyncLogger("run")
+    """
+    command = [sys.executable, "-c", textwrap.dedent(source)]
+    assert subprocess.check_output(command, cwd=tmp_path, timeout=120) == b"refused"
 
 
 @pytest.mark.parametrize(

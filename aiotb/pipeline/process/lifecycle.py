@@ -61,8 +61,9 @@ def ended(link: object) -> None:
     _writers.pop(link, None)
     if not _writers and _finalizer is not None:
         _finalizer.cancel()
-    for forget in when_a_writer_ends:
-        forget(link)
+    if not sys.is_finalizing():  # a daemon thread may have been stopped with one of their locks
+        for forget in when_a_writer_ends:
+            forget(link)
 
 
 def writers() -> list[Drainable]:

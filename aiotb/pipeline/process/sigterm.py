@@ -15,6 +15,8 @@ made on another thread, the hook holds the signal instead, and sends it again af
 
 The program runs on while the signal is held. So whoever opens or closes a logger calls `catch_up`,
 which does not return in a process that is to die: its exit status must be the signal's.
+
+Nothing takes the lock once the interpreter is finalizing, which may stop the thread that holds it.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -186,7 +188,7 @@ def unwatch(user: object) -> None:
 
 def catch_up() -> None:
     """Act on a signal that the hook's thread has not yet had the time to see."""
-    if _watch is not None:
+    if _watch is not None and not sys.is_finalizing():
         with _lock:
             if current := _watch:
                 current.listen()
@@ -288,7 +290,7 @@ def _swap_handler(handler: object) -> bool:
 
 def _stepping_aside(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     """Let the program change the signal's handling as if there were no hook."""
-    if (arguments[0] if arguments else keywords.get("signum")) != SIGTERM:
+    if (arguments[0] if arguments else keywords.get("signum")) != SIGTERM or sys.is_finalizing():
         return original(*arguments, **keywords)
     catch_up()
     with _lock:
