@@ -24,18 +24,20 @@ from tests.support.manual import (
 
 OUTCOMES = {
     "cancelled.py": r"cancelled after (\d+) points, and \1 are on disk",
-    "cartpole.py": r"a reward of \d+ after 100 updates",
     "classic_loop.py": r"50 steps, down to a loss of 0.000\d+; 30 set aside",
-    "digits.py": r"(?is)best epoch.*tensorboard --logdir",
-    "sweep.py": r"(?s)killed at step 27.*--baseline lr=0.03\nlr .*?\n0\.3 .*aiotb board",
     "trio_rollouts.py": r"20 steps of 100 rollouts",
 }
+WITH_TESTS_OF_THEIR_OWN = "cartpole.py", "digits.py", "sweep.py"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "example",
-    [path for path in sorted(ROOT.glob("examples/*.py")) if not imports(path.read_text())],
+    [
+        path
+        for path in sorted(ROOT.glob("examples/*.py"))
+        if not imports(path.read_text()) and path.name not in WITH_TESTS_OF_THEIR_OWN
+    ],
     ids=lambda path: path.name,
 )
 def test_an_example_runs(tmp_path, example):
@@ -70,7 +72,8 @@ def test_the_readme_shows_what_its_commands_print(tmp_path):
     def shape(text):
         return re.sub(r"-?[\d.]+", "0", re.sub(r", on \S+|within noise|better", "", text)).split()
 
-    run(tmp_path, ROOT / "examples/sweep.py", "made")
+    said = run(tmp_path, ROOT / "examples/sweep.py", "made")
+    assert re.search(r"(?s)killed at step 27.*--baseline lr=0.03\nlr .*?\n0\.3 .*aiotb board", said)
     next((tmp_path / "made").iterdir()).rename(tmp_path / "sweep")
     crash = [sys.executable, ROOT / "examples/cartpole.py", "crashed", "--crash-at=20"]
     assert subprocess.run(crash, cwd=tmp_path, capture_output=True).returncode == 1

@@ -29,7 +29,7 @@ class _Masked(NamedTuple):
         return restore, ("masked argument", *self)
 
 
-def masked_state(state: dict[str, Any], *names: str) -> dict[str, Any]:
+def masked_state(state: Mapping[str, Any], *names: str) -> dict[str, Any]:
     """An adapter's state for a pickle, with the secrets of these paths and mappings masked."""
     state = dict(state)
     for name in () if is_for_another_process() else state.keys() & names:

@@ -46,6 +46,8 @@ class Glance(NamedTuple):
     place: float | None
     """Of the last point, on that axis."""
     best_place: float | None
+    counts_calls: bool
+    """Whether that axis holds the program's own steps, as under wandb."""
 
     @staticmethod
     def at(series: Series, higher_is_better: bool | None = None, trend_width: int = 0) -> "Glance":
@@ -68,6 +70,7 @@ class Glance(NamedTuple):
             axis=series.x_name if is_placed else "step",
             place=_exact(places[-1]) if len(series) else None,
             best_place=best and _exact(places[at_best]),
+            counts_calls=counts_calls(series),
         )
 
 

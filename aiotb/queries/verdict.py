@@ -247,7 +247,8 @@ def _progress(
         last = furthest(glances)
         if last is None:
             return ""
-        reached, wall_time = f"{last.axis} {place(last.place)}", last.wall_time
+        step = max(each.step or 0 for key, each in glances.items() if not is_monitored(key))
+        reached, wall_time = _reached(last, step), last.wall_time
     if subject and run.restart_times and wall_time < subject.journal.beginning.wall_time:
         reached, wall_time = f"{reached} of an earlier launch", subject.journal.beginning.wall_time
     since = age((subject and subject.ended) or wall_time)
@@ -273,9 +274,14 @@ def _place(run: OpenRun, activity: Activity) -> str:
     stored = run.find(activity.key, "scalar") if activity.key in run.keys() else None
     if stored and stored.definition and stored.definition.x:
         series = run.scalars(*activity.key)
-        glance = Glance.at(part_of(series, series.steps <= activity.step))
-        return f"{glance.axis} {place(glance.place)}"
+        return _reached(Glance.at(part_of(series, series.steps <= activity.step)), activity.step)
     return f"step {activity.step}"
+
+
+def _reached(glance: Glance, step: int) -> str:
+    """A job is resumed from a step, so that is told too, unless the steps only count calls."""
+    on_axis = f"{glance.axis} {place(glance.place)}"
+    return on_axis if glance.axis == "step" or glance.counts_calls else f"step {step}, {on_axis}"
 
 
 def _memory(run: OpenRun, subject: Outcome) -> list[str]:

@@ -68,7 +68,8 @@ class Experiments:
 
     def credited_hparams(self, files: Sequence[EventFile]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The hparams that made the latest experiment's points, and those that appenders added."""
-        given, added = {}, {}
+        given: dict[str, Any] = {}
+        added: dict[str, Any] = {}
         for file in filter(may_hold_hparams, reversed(files)):
             if naming.is_by_appender(file.name):
                 if file.path not in self.set_aside:

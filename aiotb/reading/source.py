@@ -1,13 +1,15 @@
 """What the reader needs from a log that is no event file."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from aiotb.attempts.labels import Labelling
-from aiotb.attempts.status import Status
 from aiotb.format.points import NO_EPOCH, Definition, Key, Points, is_ascending
 from aiotb.reading.series import Series
+
+if TYPE_CHECKING:  # Burn's preset imports this module, and loads no protobuf
+    from aiotb.attempts.status import Status
 
 
 class Damage(NamedTuple):
@@ -54,7 +56,7 @@ class Source(Protocol):
         return
 
     @property
-    def status(self) -> Status:
+    def status(self) -> "Status":
         return "unknown"
 
     @property

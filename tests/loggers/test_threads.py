@@ -151,6 +151,7 @@ def resources():
 
 @pytest.mark.parametrize("front", [aiotb.SyncLogger, aiotb.SummaryWriter])
 @pytest.mark.parametrize("closed", [True, False])
+@pytest.mark.slow
 def test_nothing_outlives_a_logger_that_is_closed_or_collected(tmp_path, front, closed):
     before = resources()
     for step in range(5):

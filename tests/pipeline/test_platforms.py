@@ -8,6 +8,8 @@ import aiotb
 from tests.support.processes import run_python
 from tests.support.runs import curve, line
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_writer_keeps_its_interval_on_a_clock_as_coarse_as_windows(tmp_path):
     source = """

@@ -2,11 +2,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import aiotb
 
 DEMO = Path(__file__).parents[2] / "examples" / "digits.py"
 
 
+@pytest.mark.slow
 def test_the_demo_learns_stops_early_and_names_its_best_epoch(tmp_path):
     said = subprocess.check_output([sys.executable, DEMO, tmp_path], text=True)
     (path,) = tmp_path.iterdir()

@@ -2,10 +2,14 @@
 
 import contextlib
 
+import pytest
+
 import aiotb
 from tests.support.board import LOADERS, eventually, tensorboard
 from tests.support.processes import run_python
 from tests.support.runs import line, log
+
+pytestmark = pytest.mark.slow
 
 LAYOUTS = ("key", "split", "run")
 

@@ -9,6 +9,8 @@ import pytest
 import aiotb
 from tests.support.board import LOADERS, eventually, tensorboard
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[3] / "examples" / "every_record.py"
 ALL_TRIALS = '{"allowedStatuses": ["STATUS_SUCCESS"], "sliceSize": 10}'
 TAGS = {

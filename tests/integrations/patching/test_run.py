@@ -19,6 +19,8 @@ EXACT = [(0, 0.1)]  # the stock writers keep a float32, which is not 0.1
 LOG = """
 import tensorboardX
 
+pytestmark = pytest.mark.slow
+
 def log(folder):
     with tensorboardX.SummaryWriter(folder) as writer:
         writer.add_scalar("loss", 0.1, 0)
