@@ -149,8 +149,10 @@ def _paired(series: Series, axis: Series) -> Array:
     reached = steps.searchsorted(series.steps, side="right")
     places = np.concatenate([[np.nan], values]).take(reached)
     if (steps[1:] == steps[:-1]).any():  # several calls or processes have logged at one step
-        by_time = times.argsort(kind="stable")
-        call = by_time[times[by_time].searchsorted(series.wall_times, side="right") - 1]
+        # Complex numbers sort by step and then by time. Two processes may share either.
+        calls, wanted = steps + 1j * times, series.steps + 1j * series.wall_times
+        by_call = calls.argsort(kind="stable")
+        call = by_call[calls[by_call].searchsorted(wanted, side="right") - 1]
         is_same_call = (times[call] == series.wall_times) & (steps[call] == series.steps)
         places[is_same_call] = values[call[is_same_call]]
     return places

@@ -56,7 +56,7 @@ def test_places_are_on_the_keys_axis(cli):
             for step, loss in enumerate([3, 1, 2]):
                 logger.scalars({"loss": loss, "tokens": 512 * (step + 1)}, step)
     first, heading, loss, tokens = cli("show", "runs/a").out.splitlines()
-    assert first.startswith("a: finished (tokens 1536, ")
+    assert first.startswith("a: finished (step 2, tokens 1536, ")
     assert (" at " in heading, "tokens 1024" in loss, "step 2" in tokens) == (True, True, True)
     _, heading, loss = cli("show", "runs/a", "--key", "loss").out.splitlines()
     assert ("at tokens" in heading, loss.split()[4]) == (True, "1024")

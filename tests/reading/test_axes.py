@@ -103,3 +103,11 @@ def test_an_axis_that_is_its_own_names_the_steps(tmp_path, own_axis, steps):
     series = aiotb.read(tmp_path).scalars("loss")
     assert [step_at(series, position) for position in (0, -1)] == steps
     assert series.best().step == steps[-1]
+
+
+def test_calls_that_share_a_wall_time_are_told_apart_by_their_steps(tmp_path):
+    with aiotb.SyncLogger(tmp_path) as logger:
+        logger.scalars({"tokens": 300, "score": 1}, 3, wall_time=10.0)
+        logger.scalars({"tokens": 1}, 3, wall_time=11.0)
+        logger.scalars({"tokens": 2}, 4, wall_time=10.0)
+    assert aiotb.read(tmp_path).scalars("score", x="tokens").x.tolist() == [300]
