@@ -70,8 +70,8 @@ class ScalarDecoder:
             labels[where] = self._identify(block.data, fields.head_starts, fields.head_ends)
             for name in ("steps", "values", "wall_times", "counts"):
                 getattr(points, name)[where] = getattr(fields, name)
-        roles = np.append(self._heads.roles, np.uint8(0))
-        tags = np.append(self._heads.tag_indices, UNRECOGNISED)
+        roles = np.frombuffer(self._heads.roles + array("B", [0]), np.uint8)
+        tags = np.frombuffer(self._heads.tag_indices + array("q", [UNRECOGNISED]), np.int64)
         return tags[labels], points._replace(roles=roles[labels])
 
     def _identify(self, data: bytes, starts: Array, ends: Array) -> Array:
@@ -82,7 +82,7 @@ class ScalarDecoder:
             heads = windows(data, f"S{size}")[starts[chosen]]  # a head never ends in a zero byte
             firsts = run_starts(heads)
             known = np.fromiter(map(self._heads.__getitem__, heads[firsts].tolist()), np.int64)
-            labels[chosen] = known.repeat(np.append(firsts[1:], len(heads)) - firsts)
+            labels[chosen] = known.repeat(np.concatenate([firsts[1:], [len(heads)]]) - firsts)
         return labels
 
 

@@ -183,7 +183,11 @@ class GrowingFile(ABC, Generic[P]):
     @property
     def contents(self) -> P:
         """The parser, once it has been through all of the file."""
-        return self.read(lambda label: False)
+        entry = self.cache.get(self.where)
+        if entry is None or entry.size < self.size:
+            return self.read(lambda label: False)
+        parser: P = entry.parser
+        return parser
 
     @property
     def contents_so_far(self) -> P:

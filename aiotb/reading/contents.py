@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -129,6 +129,11 @@ class Contents:
         ):
             try:
                 event = Event.FromString(block.data[start:end])
+                self.opened = event.wall_time if self.opened is None else self.opened
+                if event.note.HasField("declaration"):  # most notes are, and they hold no more
+                    tag, declared = _declaration(event.note.declaration.SerializeToString())
+                    self.declared[tag] = declared
+                    continue
                 self._take_note(event, offset)
                 for label, row in self._points_of(event, offset):
                     self.labels[label] = None
@@ -157,8 +162,6 @@ class Contents:
                 yield (value.tag, kind), row
 
     def _take_note(self, event: Message, offset: int) -> None:
-        if self.opened is None:
-            self.opened = event.wall_time
         if event.session_log.status == events.START:
             self.purges.append((offset, event.step))
         if event.WhichOneof("what") == "graph_def":
@@ -172,10 +175,6 @@ class Contents:
                         f"reads up to format {FORMAT_VERSION}: upgrade aiotb"
                     )
                 self.header, self.opened = note.header, note.header.opened
-            case "declaration":
-                key = events.key_of(note.declaration)
-                source = Key(note.declaration.reduces or key.name, key.split)
-                self.declared[note.declaration.tag] = Declared(key, source)
             case "definition":
                 self.definitions[note.definition.name] = events.definition_of(note.definition)
             case "epoch":
@@ -187,6 +186,13 @@ class Contents:
                 self.index = _index_of(note.index, offset, offset + event.ByteSize() + OVERHEAD)
             case "hparams":
                 self.hparams = hparams.from_note(note.hparams)
+
+
+@lru_cache(maxsize=1 << 12)  # the runs of a sweep have the same keys
+def _declaration(encoded: bytes) -> tuple[str, Declared]:
+    note = type(Event().note.declaration).FromString(encoded)
+    key = events.key_of(note)
+    return note.tag, Declared(key, Key(note.reduces or key.name, key.split))
 
 
 def _with_rows(decoded: Points | None, rows: list[_Row]) -> Points:

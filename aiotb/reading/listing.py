@@ -89,6 +89,11 @@ def matches(name: str, pattern: str) -> bool:
 
 
 @lru_cache(maxsize=_MOST_REMEMBERED)
+def matches_any(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(matches(name, pattern) for pattern in patterns)
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
 def _may_hold(directory: str, rank: int, home: Home | None, patterns: tuple[str, ...]) -> bool:
     """Only a file in its key's own directory can be ruled out without being opened."""
     directory = directory.removeprefix(join(naming.rank_directory(rank), ""))
@@ -100,7 +105,7 @@ def _may_hold(directory: str, rank: int, home: Home | None, patterns: tuple[str,
         return any(directory.startswith(start) for start in starts)
     # The directory is the name, perhaps followed by a split. Either may have several levels.
     names = accumulate(directory.split("/"), lambda above, level: f"{above}/{level}")
-    return any(matches(name, pattern) for name in names for pattern in patterns)
+    return any(matches_any(name, patterns) for name in names)
 
 
 def home_of(file: EventFile) -> Home:

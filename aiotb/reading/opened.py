@@ -38,7 +38,7 @@ from aiotb.reading.launches import Launch, clashes_among, launches_of
 from aiotb.reading.listing import (
     Listing,
     event_files,
-    matches,
+    matches_any,
     naming_the_keys,
     of_one_run,
 )
@@ -358,9 +358,8 @@ class OpenRun:
         report_damage(files)
         keys = self.keys_in(files, kind)
         report_damage(self.sources)
-        if not patterns:
-            return keys
-        return [key for key in keys if any(matches(key.name, pattern) for pattern in patterns)]
+        sought = tuple(patterns or ())
+        return [key for key in keys if matches_any(key.name, sought)] if sought else keys
 
     def keys_in(self, files: Sequence[EventFile], kind: Kind) -> list[Key]:
         """The keys of these event files, and those that are in no event file."""

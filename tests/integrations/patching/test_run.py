@@ -13,13 +13,13 @@ import pytest
 
 from tests.support.runs import curve
 
+pytestmark = pytest.mark.slow
+
 RUN = [sys.executable, "-m", "aiotb", "run"]
 EXACT = [(0, 0.1)]  # the stock writers keep a float32, which is not 0.1
 
 LOG = """
 import tensorboardX
-
-pytestmark = pytest.mark.slow
 
 def log(folder):
     with tensorboardX.SummaryWriter(folder) as writer:
