@@ -14,7 +14,6 @@ Two attempts are *rivals* if two processes had the run open at once, as the same
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from time import time
 from typing import Any, Protocol, TypeVar
 
@@ -29,6 +28,7 @@ from aiotb.attempts.journals import (
 )
 from aiotb.format import hparams
 from aiotb.storage import Store
+from aiotb.storage.threads import cached_property
 
 _CLOCKS_DIFFER = 2 * HEARTBEAT_INTERVAL  # seconds by which two machines' clocks are taken to differ
 _LOOKED_BACK = 16  # how many of a rank's earlier attempts may be rivals of its next

@@ -17,7 +17,6 @@ import heapq
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from posixpath import dirname, join, normpath
 from typing import Any
 
@@ -29,6 +28,7 @@ from aiotb.format import hparams
 from aiotb.format.framing import HEADER_SIZE, OVERHEAD, Scanner
 from aiotb.format.schema import Event, Message
 from aiotb.storage import Store
+from aiotb.storage.threads import cached_property
 
 FOLDER = ".attempts"
 SPANS_FOLDER = ".spans"

@@ -16,13 +16,13 @@ import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from aiotb.format.points import Kind, Points, compacted
 from aiotb.storage import Store
+from aiotb.storage.threads import cached_property
 
 Label: TypeAlias = tuple[str, Kind]  # a tag, and the kind of its values
 Keep: TypeAlias = Callable[[Label], bool]

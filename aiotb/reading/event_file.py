@@ -6,7 +6,7 @@ that were asked for. `cache.py` does the keeping.
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from posixpath import basename
 from urllib.parse import unquote
 
@@ -23,6 +23,7 @@ from aiotb.reading.cache import Cache, GrowingFile, Keep, Label
 from aiotb.reading.contents import Contents, Declared
 from aiotb.reading.source import Damage, Source
 from aiotb.storage import Store, naming
+from aiotb.storage.threads import cached_property
 
 _SMALL_FILE = 1 << 23  # bytes; the first pass for any of its points keeps them all
 _HEAD = 2048  # bytes, enough for a file's header and its first declaration

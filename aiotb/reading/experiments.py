@@ -14,7 +14,6 @@ read only where two launches differ in their hparams. The monitor's keys have no
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -29,6 +28,7 @@ from aiotb.reading.event_file import EventFile, report_damage
 from aiotb.reading.launches import Launch, may_hold_hparams
 from aiotb.reading.listing import home_of
 from aiotb.storage import naming
+from aiotb.storage.threads import cached_property
 
 _BEGINNING = 1 / 20  # of a key's steps
 _LARGE = 1 << 20  # bytes

@@ -10,7 +10,6 @@ import bisect
 import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from posixpath import basename
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from aiotb.reading.event_file import EventFile
 from aiotb.reading.listing import root_of
 from aiotb.render.wording import some
 from aiotb.storage import naming
+from aiotb.storage.threads import cached_property
 
 _RECENT = 4  # launches whose rivals are looked for
 _MOST_NAMED = 3  # keys in a sentence

@@ -10,7 +10,6 @@ import ast
 import contextlib
 import re
 from collections.abc import Collection, Iterator
-from functools import cached_property
 from time import time
 from typing import Any
 
@@ -24,7 +23,7 @@ from aiotb.reading.cache import Cache, GrowingFile, Keep, Label
 from aiotb.reading.series import Series
 from aiotb.reading.source import Damage, Source, series_of
 from aiotb.storage import Store
-from aiotb.storage.threads import overlapped
+from aiotb.storage.threads import cached_property, overlapped
 
 META = "meta.yaml"
 PARTS = "metrics/", "params/", "tags/"

@@ -14,7 +14,7 @@ import math
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import chain
 from time import time
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -49,7 +49,7 @@ from aiotb.reading.stored import Scope, Stored
 from aiotb.reading.text_logs import TextLogs, spelled
 from aiotb.reading.tool_folders import Found, source_of
 from aiotb.storage import Location, StorageOptions, Store, is_upath, naming, store_at
-from aiotb.storage.threads import overlapped
+from aiotb.storage.threads import cached_property, overlapped
 
 T = TypeVar("T")
 

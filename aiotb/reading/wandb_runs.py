@@ -9,7 +9,6 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
 from posixpath import basename, dirname, join
 from time import time
 from typing import Any, NamedTuple
@@ -23,6 +22,7 @@ from aiotb.reading.series import Series
 from aiotb.reading.source import Damage, Source, series_of
 from aiotb.reading.wandb_file import WandbContents, WandbDescriptions, WandbFile, started_at
 from aiotb.storage import Store
+from aiotb.storage.threads import cached_property
 
 _FILE = re.compile(r"run-(.+)\.wandb", re.DOTALL)
 _PID = re.compile(rb"^\S+ \S+ \w+ +[^:\n]+:(\d{1,9}) ", re.MULTILINE)  # in a line of debug.log

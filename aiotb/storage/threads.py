@@ -1,6 +1,9 @@
 """The threads that writing depends on, and those that overlap the waits for slow storage."""
 
 import _thread
+import contextlib
+import functools
+import os
 import selectors
 import sys
 import threading
@@ -8,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -20,6 +23,17 @@ RealLock = _thread.RLock  # type: ignore[attr-defined, unused-ignore]
 
 _MOST_AT_ONCE = 48
 _WAITS_IN_A_ROW = 3  # a busy machine can hold up any one call
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """Python 3.11's has one lock for all instances, so no two runs could be read at once."""
+
+        def __init__(self, function):
+            super().__init__(function)
+            self.lock = contextlib.nullcontext()
 
 
 class RealThread(threading.Thread):
@@ -95,9 +109,17 @@ def overlapped(call: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield from _side_by_side(call, left)
 
 
+def _share_one_core() -> None:
+    """The GIL lets one of these threads run at a time, and handing it to another core is dear."""
+    if hasattr(os, "sched_setaffinity") and getattr(sys, "_is_gil_enabled", lambda: True)():
+        with contextlib.suppress(OSError):  # a sandbox may forbid it
+            cores = sorted(os.sched_getaffinity(0))
+            os.sched_setaffinity(0, [cores[os.getpid() % len(cores)]])  # of this thread alone
+
+
 def _side_by_side(call: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
     begun: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(_MOST_AT_ONCE, "aiotb-reading")
+    pool = ThreadPoolExecutor(_MOST_AT_ONCE, "aiotb-reading", _share_one_core)
     try:
         for item in items:
             try:

@@ -6,11 +6,13 @@ import os
 import pickle
 import runpy
 import sys
+import threading
 
 import pytest
 
 import aiotb
 from aiotb.storage import local, mounts, naming, store_at
+from aiotb.storage.threads import overlapped
 from aiotb.training import MemoryRun
 from tests.support.runs import curve, event_files, line, log
 
@@ -169,3 +171,14 @@ def test_a_run_in_memory_lists_its_folders_as_a_disk_does(tmp_path):
         assert sorted(store.names("")) == ["rank-1", "rank-10", "top"]
         assert sorted(store.names("rank-1")) == ["b", "loss"]
         assert store.names("absent") == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks for a thread's cores")
+def test_overlapped_calls_leave_the_callers_cores_alone():
+    def cores_after_a_wait(_):
+        threading.Event().wait(0.002)
+        return os.sched_getaffinity(0)
+
+    before = os.sched_getaffinity(0)
+    assert all(cores <= before for cores in overlapped(cores_after_a_wait, range(20)))
+    assert os.sched_getaffinity(0) == before

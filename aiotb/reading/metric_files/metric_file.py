@@ -4,7 +4,6 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from posixpath import basename, dirname
 from typing import Any
 
@@ -21,6 +20,7 @@ from aiotb.reading.metric_files.text import Fault
 from aiotb.reading.series import Series
 from aiotb.reading.source import Damage, Source
 from aiotb.storage.store import COMMON_NAMES, METRIC_FILES, Store
+from aiotb.storage.threads import cached_property
 
 _CHECKPOINT = re.compile(r"checkpoint-(\d{1,18})")
 _HEAD = 1 << 16  # bytes, in which a header and a first row are sought
