@@ -82,12 +82,13 @@ def own_tab(scratch, runs, points):
     """The seconds that each request of aiotb's tab takes, in the order that a user makes them."""
     write_sweep(f"{scratch}/wide", runs, 50, 100)
     write_sweep(f"{scratch}/long", 1, 1, points)
-    names, curve = [str(run) for run in range(runs)], {"name": "k0", "lines": [["0"]]}
+    band = {"names": ["k7"], "lines": [{"name": "all", "runs": [*map(str, range(runs))]}]}
+    curve = {"names": ["k0"], "lines": [{"name": "0", "runs": ["0"]}]}
     requests = {
         "wide": {
             f"The table of {runs:,} runs of 50 keys": ("runs", {}),
             "The table again": ("runs", {}),
-            "A band over all of them": ("chart", {"name": "k7", "lines": [names]}),
+            "A band over all of them": ("chart", band),
         },
         "long": {
             f"A curve of {points:,} points": ("chart", curve),
@@ -101,7 +102,7 @@ def own_tab(scratch, runs, points):
             ask("environment")
             for title, (route, query) in listed.items():
                 began = time.perf_counter()
-                ask(f"plugin/aiotb/{route}", query)
+                assert "problem" not in ask(f"plugin/aiotb/{route}", query)
                 seconds[title] = time.perf_counter() - began
     return seconds
 

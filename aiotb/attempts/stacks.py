@@ -8,7 +8,7 @@ import re
 import signal
 from typing import NamedTuple
 
-from aiotb.format.framing import CRASH_REPORT
+from aiotb.format.points import CRASH_REPORT
 
 _SIGNALS_OF_CRASHES = {  # as `faulthandler` words them
     "Segmentation fault": "SIGSEGV",

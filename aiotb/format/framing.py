@@ -14,14 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from crc32c import crc32c
 
-from aiotb.format.points import Array
+from aiotb.format.points import CRASH_REPORT, Array
 
 HEADER_SIZE = 12
 OVERHEAD = 16
 MAX_RECORD_SIZE = 1 << 30
 BLOCK_SIZE = 1 << 21
-CRASH_REPORT = b"Fatal Python error: "
-"""How the plain text begins that a crashing process leaves after the records of its journal."""
 
 _SIZE, _CRC, _HEADER = struct.Struct("<Q"), struct.Struct("<I"), struct.Struct("<QI")
 _MASK_DELTA = 0xA282EAD8

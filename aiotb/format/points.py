@@ -58,6 +58,8 @@ def is_monitored(key: Key) -> bool:
 
 ALERTS = Key("system/alerts")  # the texts of `wandb.alert`: a level and a title, then the rest
 STALLS = Key("system/stalls")  # the texts in which the monitor says where a program waits
+CRASH_REPORT = b"Fatal Python error: "
+"""How the plain text begins that a crashing process leaves after the records of its journal."""
 
 
 @public

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aiotb.format.framing import CRASH_REPORT
-from aiotb.format.points import Array, Key, Role, is_ascending
+from aiotb.format.points import CRASH_REPORT, Array, Key, Role, is_ascending
 from aiotb.pickles import public
 from aiotb.queries.health import insist_on_seconds, problems, told_by_findings
 from aiotb.queries.keys import default_key

@@ -3,7 +3,6 @@
 A config is recognised by what it can do, so that none of their libraries is imported.
 """
 
-import argparse
 import contextlib
 import dataclasses
 import enum
@@ -90,7 +89,8 @@ def _unwrapped(value: Any, depth: int, hiding: bool) -> Any:
         }
     if hasattr(kind, "__struct_fields__"):  # msgspec
         return {name: getattr(value, name) for name in kind.__struct_fields__}
-    if isinstance(value, argparse.Namespace | SimpleNamespace):
+    arguments = getattr(sys.modules.get("argparse"), "Namespace", SimpleNamespace)
+    if isinstance(value, (arguments, SimpleNamespace)):
         return vars(value)
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return value._asdict()

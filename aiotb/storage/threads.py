@@ -10,7 +10,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 
 T = TypeVar("T")
@@ -118,6 +117,8 @@ def _share_one_core() -> None:
 
 
 def _side_by_side(call: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
+    from concurrent.futures import Future, ThreadPoolExecutor  # logging never needs these
+
     begun: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(_MOST_AT_ONCE, "aiotb-reading", _share_one_core)
     try:

@@ -271,7 +271,7 @@ def test_importing_and_logging_load_no_framework_and_no_command(tmp_path):
         def loaded(*names):
             return [name for name in names if name in sys.modules]
 
-        assert not loaded("google.protobuf", "asyncio")
+        assert not loaded("google.protobuf", "crc32c", "asyncio", "concurrent.futures")
         with aiotb.SummaryWriter("run") as writer:
             log(writer, 0, 1)
         aiotb.read("run").scalars("x")
