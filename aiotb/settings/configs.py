@@ -89,8 +89,9 @@ def _unwrapped(value: Any, depth: int, hiding: bool) -> Any:
         }
     if hasattr(kind, "__struct_fields__"):  # msgspec
         return {name: getattr(value, name) for name in kind.__struct_fields__}
-    arguments = getattr(sys.modules.get("argparse"), "Namespace", SimpleNamespace)
-    if isinstance(value, (arguments, SimpleNamespace)):
+    # argparse is slow to import, and a program that has its namespace has imported it.
+    namespace = getattr(sys.modules.get("argparse"), "Namespace", SimpleNamespace)
+    if isinstance(value, (namespace, SimpleNamespace)):
         return vars(value)
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return value._asdict()

@@ -30,7 +30,7 @@ else:
     class cached_property(functools.cached_property):
         """Python 3.11's has one lock for all instances, so no two runs could be read at once."""
 
-        def __init__(self, function):
+        def __init__(self, function: Callable[[Any], Any]) -> None:
             super().__init__(function)
             self.lock = contextlib.nullcontext()
 
